@@ -64,16 +64,20 @@ soak:
 	go test -count=1 -timeout 0 -v ./soak -seed $(SEED) -duration $(or $(DURATION),15m) -connections $(CONNECTIONS) -memory $(MEMORY)
 
 # Runs in turn each fuzz target whose `directory:name` matches FUZZ, and fails if any did:
-# `make fuzz FUZZ='wire|socket' FUZZTIME=30s FUZZWORKERS=1`.
+# `make fuzz FUZZ='wire|socket' FUZZTIME=30s FUZZWORKERS=1`. Go 1.26 sometimes reports the end of
+# FUZZTIME as a failure with no input (https://go.dev/issue/75804), which is none.
 FUZZ ?= .
 FUZZTIME ?= 10m
 fuzz:
 	@targets=$$(grep -r --include='*_test.go' --exclude-dir=node_modules '^func Fuzz' . | \
 		sed 's|/[^/:]*:func \([^(]*\).*|:\1|' | sort | grep -E '$(FUZZ)') || { echo 'No fuzz target matches $(FUZZ)'; exit 1; }; \
+	output=$$(mktemp); trap 'rm -f "$$output"' EXIT; \
 	for target in $$targets; do \
 		echo "$$target"; \
 		go test -run '^$$' -fuzz "^$${target#*:}\$$" -fuzztime $(FUZZTIME) -fuzzminimizetime 20x \
-			$(FUZZWORKERS:%=-parallel %) "$${target%:*}" || failed="$$failed $$target"; \
+			$(FUZZWORKERS:%=-parallel %) "$${target%:*}" 2>&1 | tee "$$output"; \
+		grep -Eq '^(ok[[:space:]]|    context deadline exceeded$$)' "$$output" && ! grep -q 'Failing input' "$$output" || \
+			failed="$$failed $$target"; \
 	done; \
 	[ -z "$$failed" ] || { echo "FAILED:$$failed"; exit 1; }
 
