@@ -134,6 +134,23 @@ func TestOddKeysAreUnusableAndSpoilNothing(t *testing.T) {
 	}
 }
 
+func TestHeaderBringsNoKey(t *testing.T) {
+	stranger := newEdKey()
+	var fetched atomic.Bool
+	elsewhere := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		fetched.Store(true)
+		set(jwk("theirs", stranger, nil))(w, r)
+	}))
+	defer elsewhere.Close()
+	_, a := serve(t, onDemand, set(jwk("ours", edKey, nil)))
+	header := fields{"jwk": jwk("theirs", stranger, nil), "jku": elsewhere.URL, "x5u": elsewhere.URL, "typ": "at+jwt"}
+	wantError(t, "their key", authorize(t, a, sign("EdDSA", stranger, header, nil)), unknownKey)
+	wantError(t, "our key", authorize(t, a, sign("EdDSA", edKey, header, nil)), "")
+	if fetched.Load() {
+		t.Error("a URL of the header was fetched")
+	}
+}
+
 func TestNewKeyWorksAtOnce(t *testing.T) {
 	for _, ids := range [][2]string{{"old", "new"}, {"", ""}} {
 		next := newEdKey()

@@ -121,6 +121,26 @@ func TestBadTokens(t *testing.T) {
 	}
 }
 
+func TestHeaderMustBeUTF8(t *testing.T) {
+	token := sign("HS256", secret, fields{"kid": json.RawMessage("\"cl\xe9\"")}, nil)
+	wantError(t, "Latin-1", authorize(t, must(New(Options{Secret: secret})), token), "header is not UTF-8")
+}
+
+func TestOnlyPlainBase64URLPasses(t *testing.T) {
+	a := must(New(Options{PEM: []byte(publicPEM(edKey))}))
+	for _, algorithm := range []string{"EdDSA", ed25519Name} { // whose signatures are decoded in different places
+		token := sign(algorithm, edKey, nil, nil)
+		start, last := token[:len(token)-1], token[len(token)-1]
+		for name, altered := range map[string]string{
+			"padding":    token + "==",
+			"line break": start + "\r\n" + string(last),
+			"spare bits": start + string(last+1),
+		} {
+			wantError(t, algorithm+" with "+name, authorize(t, a, altered), "not a JWT")
+		}
+	}
+}
+
 func TestClaims(t *testing.T) {
 	a, now := must(New(Options{Secret: secret, Issuer: "app", Audience: "hermod"})), time.Now()
 	for _, c := range []struct {
@@ -147,9 +167,11 @@ func TestClaims(t *testing.T) {
 		{"aud", fields{hush: 1}, "aud is invalid"},
 		{"sub", 42, "sub is not a string"},
 		{"sub", "José", ""},
-		{"sub", json.RawMessage("\"Jos\xe9\""), "sub is not UTF-8"},
+		{"sub", json.RawMessage("\"Jos\xe9\""), "claims are not UTF-8"},
+		{"name", json.RawMessage("\"Jos\xe9\""), "claims are not UTF-8"},
+		{"name", "Jos\uFFFD", ""},
 		{"sub", json.RawMessage(`"Jos\ud800"`), "sub is not UTF-8"},
-		{"allow", json.RawMessage("[\"/sub/Jos\xe9\"]"), "allow is not UTF-8"},
+		{"allow", json.RawMessage(`["/sub/Jos\ud800"]`), "allow is not UTF-8"},
 		{"allow", nil, ""},
 		{"allow", "/hush", "allow is not a list"},
 		{"allow", []any{"/sub", 1}, "allow is not a list"},

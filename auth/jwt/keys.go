@@ -69,6 +69,9 @@ func publicKey(material any) (key, error) {
 			k.algorithms = []string{"ES512"}
 		}
 	case ed25519.PublicKey:
+		if !isSoundPoint(public) {
+			return key{}, errors.New("the Ed25519 key is damaged, or is one for which anybody can sign")
+		}
 		k.algorithms = []string{"EdDSA"}
 	}
 	if k.algorithms == nil {

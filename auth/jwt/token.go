@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+	"unicode/utf8"
 
 	gojwt "github.com/golang-jwt/jwt/v5"
 
@@ -49,6 +50,10 @@ func (a *Authorizer) parse(text string, claims gojwt.MapClaims) (token, error) {
 		return token{}, errAlgorithm
 	case err != nil:
 		return token{}, errMalformed
+	case !a.encodesUTF8(parts[0]):
+		return token{}, errors.New("the token's header is not UTF-8")
+	case !a.encodesUTF8(parts[1]):
+		return token{}, errors.New("the token's claims are not UTF-8")
 	}
 	if _, critical := parsed.Header["crit"]; critical {
 		return token{}, errCritical
@@ -58,6 +63,12 @@ func (a *Authorizer) parse(text string, claims gojwt.MapClaims) (token, error) {
 		return token{}, errors.New("the token's kid is not a string")
 	}
 	return token{parsed.Method, keyID, text[:strings.LastIndexByte(text, '.')], parsed.Signature}, nil
+}
+
+// encodesUTF8 checks what RFC 8725 requires and encoding/json lets pass.
+func (a *Authorizer) encodesUTF8(part string) bool {
+	text, err := a.parser.DecodeSegment(part)
+	return err == nil && utf8.Valid(text)
 }
 
 // verify tries the keys that the token may be from. Its algorithm only chooses among
