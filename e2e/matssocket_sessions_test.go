@@ -274,8 +274,9 @@ func TestMatsSocketSessionsAfterAGapInTheLog(t *testing.T) {
 		if connected.expect("SUB_LOST a"); len(log.take()) != 1 {
 			t.Error("the connected session was not written anew")
 		}
-		away.greet(b).ExpectClose(4001) // it may have gained topics on another node
-		connected.connect(b)            // no other node knows better
+		// Either may have gained topics on a node that no longer answers.
+		away.greet(b).ExpectClose(4001)
+		connected.greet(b).ExpectClose(4001)
 	})
 }
 

@@ -80,7 +80,7 @@ func (c *conn) resume(sid string) *session {
 	switch {
 	case found == nil && foreign:
 		c.batch.forgotten = true
-	case found == nil, found.doubtful && !foreign:
+	case !found.isCurrent() && !foreign:
 		c.refuse(closeSessionUnknown, errSessionUnknown)
 	case found.user != "" && found.user != c.user:
 		c.refuse(closePolicy, wire.Errorf(wire.Forbidden, "the session is another user's"))
