@@ -167,6 +167,9 @@ func (r *Ring) queue(op uint8, fd int, address unsafe.Pointer, size int) {
 // same order, and valid until the next Run. Should the kernel take no more operations,
 // as for want of memory, the rest fail with EAGAIN.
 func (r *Ring) Run() []Result {
+	if r.queued == 0 {
+		return nil
+	}
 	results := r.results[:r.queued]
 	for i := range results {
 		results[i] = -Result(unix.EAGAIN)
