@@ -36,10 +36,7 @@ func (b *batch) takes(req *wire.Request) bool {
 // beyond the slices' ends is zero already.
 func (b *batch) add(req *wire.Request, size int) *backend.Message {
 	n := len(b.messages)
-	if n == cap(b.messages) || n == cap(b.replies) {
-		b.messages, b.replies = slices.Grow(b.messages, 1), slices.Grow(b.replies, 1)
-	}
-	b.messages, b.replies = b.messages[:n+1], b.replies[:n+1]
+	b.messages, b.replies = slices.Grow(b.messages, 1)[:n+1], slices.Grow(b.replies, 1)[:n+1]
 	b.replies[n] = req.Reply
 	b.bytes += int64(messageOverhead + len(req.Path) + size)
 	return &b.messages[n]

@@ -84,10 +84,7 @@ func (fo *follower) Record(messages []backend.Message, age time.Duration) (deliv
 		}
 	}
 	for len(messages) > 0 {
-		first, n := &messages[0], 1
-		for n < len(messages) && messages[n].Topic == first.Topic && messages[n].Bus == first.Bus {
-			n++
-		}
+		first, n := &messages[0], window.SameTopic(messages)
 		for topic, more := first.Topic, true; more; topic, more = wire.Parent(topic) {
 			if f := h.feeds(first.Bus).Get(topic); f != nil {
 				d.queue(f, messages[:n])

@@ -75,7 +75,7 @@ scan:
 				break scan
 			}
 			if c.wants(rec, r.chunk) {
-				views = oneLonger(views)
+				views = slices.Grow(views, 1)[:len(views)+1] // zero already, so quicker than append
 				rec.view(r.chunk, &views[len(views)-1])
 				maxBytes -= rec.size()
 			}
@@ -90,14 +90,6 @@ scan:
 		w.page.pointers = append(w.page.pointers, &views[i])
 	}
 	return w.page.pointers
-}
-
-// oneLonger is quicker than appending, as what lies beyond a page's end is zero already.
-func oneLonger(views []backend.Message) []backend.Message {
-	if len(views) == cap(views) {
-		views = slices.Grow(views, 1)
-	}
-	return views[:len(views)+1]
 }
 
 // PageAge is about how old the messages of the last Peek are, if it was of the whole

@@ -73,10 +73,7 @@ func (w *Window) Append(messages []backend.Message, age time.Duration) {
 		now = max(now, w.newest.closes-w.ageSlice())
 	}
 	for len(messages) > 0 {
-		first, n := &messages[0], 1
-		for n < len(messages) && messages[n].Topic == first.Topic && messages[n].Bus == first.Bus {
-			n++
-		}
+		first, n := &messages[0], SameTopic(messages)
 		topic := w.open(first.Bus, first.Topic)
 		for rest := messages[:n]; len(rest) > 0; {
 			rest = rest[w.store(topic, rest, now):]
@@ -86,6 +83,15 @@ func (w *Window) Append(messages []backend.Message, age time.Duration) {
 	for w.bytes > w.budget {
 		w.evict(w.largest[0].topic.oldest)
 	}
+}
+
+// SameTopic counts the messages, from the first on, that are of its topic. There must be one.
+func SameTopic(messages []backend.Message) int {
+	first, n := &messages[0], 1
+	for n < len(messages) && messages[n].Topic == first.Topic && messages[n].Bus == first.Bus {
+		n++
+	}
+	return n
 }
 
 // discard has messages leave as they come.
