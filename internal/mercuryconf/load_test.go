@@ -117,7 +117,8 @@ func TestSearch(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			root := writeFiles(t, test.files)
-			search := mercuryconf.Search{WorkDir: filepath.Join(root, "work"), File: test.file, Mode: test.mode}
+			t.Chdir(filepath.Join(root, "work"))
+			search := mercuryconf.Search{File: test.file, Mode: test.mode}
 			if test.home != "" {
 				search.Home = filepath.Join(root, test.home)
 			}
@@ -136,6 +137,11 @@ func TestSearch(t *testing.T) {
 			for _, name := range test.read {
 				read = append(read, filepath.Join(root, name))
 			}
+			for i, path := range config.Files {
+				if !filepath.IsAbs(path) {
+					config.Files[i] = filepath.Join(root, "work", path)
+				}
+			}
 			checkList(t, "Files", config.Files, read)
 			checkList(t, "AllowOrigin", config.AllowOrigin, test.origins)
 			checkWarnings(t, config.Warnings, test.warnings...)
@@ -144,10 +150,10 @@ func TestSearch(t *testing.T) {
 }
 
 func TestBrokenLinkIsNotTakenForNoFile(t *testing.T) {
-	dir := t.TempDir()
-	if err := os.Symlink("gone", filepath.Join(dir, "mercury.conf")); err != nil {
+	t.Chdir(t.TempDir())
+	if err := os.Symlink("gone", "mercury.conf"); err != nil {
 		t.Skip("no symbolic links here:", err)
 	}
-	_, err := mercuryconf.Load(mercuryconf.Search{WorkDir: dir})
+	_, err := mercuryconf.Load(mercuryconf.Search{})
 	checkError(t, err, "mercury.conf")
 }

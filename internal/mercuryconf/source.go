@@ -19,7 +19,7 @@ func readText(path string) (string, error) {
 	if err != nil {
 		return "", err
 	}
-	defer func() { _ = file.Close() }()
+	defer file.Close()
 	data, err := io.ReadAll(io.LimitReader(file, largestFile+1))
 	if err != nil {
 		return "", err
@@ -55,18 +55,4 @@ func fromUTF16(data []byte, order binary.ByteOrder) string {
 		units[i] = order.Uint16(data[2*i:])
 	}
 	return string(utf16.Decode(units))
-}
-
-// A report gathers what there is to say about the lines of one file.
-type report struct {
-	path     string
-	warnings []string
-}
-
-func (r *report) errorf(line int, format string, args ...any) error {
-	return fmt.Errorf("%s:%d: %w", r.path, line, fmt.Errorf(format, args...))
-}
-
-func (r *report) warnf(line int, format string, args ...any) {
-	r.warnings = append(r.warnings, r.errorf(line, format, args...).Error())
 }
