@@ -3,6 +3,8 @@ package listen
 import (
 	"bytes"
 	"crypto/tls"
+	"crypto/x509"
+	"encoding/asn1"
 	"encoding/pem"
 	"fmt"
 	"os"
@@ -18,6 +20,18 @@ func loadKeyPair(certFile, keyFile string) (tls.Certificate, error) {
 		return tls.Certificate{}, err
 	}
 	return tls.X509KeyPair(chain, key)
+}
+
+func loadAuthorities(path string) (*x509.CertPool, error) {
+	text, err := readPEM(path)
+	if err != nil {
+		return nil, err
+	}
+	pool := x509.NewCertPool()
+	if !pool.AppendCertsFromPEM(text) {
+		return nil, fmt.Errorf("%s holds no PEM certificate", path)
+	}
+	return pool, nil
 }
 
 // readPEM reads a file as editors and shells save it, and refuses a damaged block.
@@ -36,10 +50,19 @@ func readPEM(path string) ([]byte, error) {
 	}
 	unread := bytes.Count(text, []byte(begin))
 	for block, rest := pem.Decode(text); block != nil; block, rest = pem.Decode(rest) {
-		unread--
+		if block.Type != "CERTIFICATE" || isWholeDER(block.Bytes) {
+			unread--
+		}
 	}
 	if unread > 0 {
 		return nil, fmt.Errorf("%s has a PEM block that is damaged or cut short", path)
 	}
 	return text, nil
+}
+
+// isWholeDER finds a lost or repeated line, which leaves the base64 valid. Parsing the
+// certificate would find it too, but also refuse a bundle for one old root that Go skips.
+func isWholeDER(der []byte) bool {
+	rest, err := asn1.Unmarshal(der, new(asn1.RawValue))
+	return err == nil && len(rest) == 0
 }

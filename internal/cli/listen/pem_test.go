@@ -1,6 +1,7 @@
 package listen
 
 import (
+	"encoding/asn1"
 	"encoding/pem"
 	"os"
 	"path/filepath"
@@ -10,10 +11,16 @@ import (
 
 func TestPEMIsReadWholeOrRefused(t *testing.T) {
 	block := func(body string) string {
-		return string(pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: []byte(body)}))
+		der, err := asn1.Marshal([]string{body, strings.Repeat("filling", 30)})
+		if err != nil {
+			t.Fatal(err)
+		}
+		return string(pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: der}))
 	}
 	leaf, issuer := block("leaf"), block("issuer")
 	chain := leaf + issuer
+	names := map[string]string{leaf: "leaf", issuer: "issuer"}
+	line := strings.SplitAfter(issuer, "\n")[2]
 	for name, c := range map[string]struct{ saved, want string }{
 		"CR":               {strings.ReplaceAll(chain, "\n", "\r"), "leaf issuer"},
 		"CR LF":            {strings.ReplaceAll(chain, "\n", "\r\n"), "leaf issuer"},
@@ -22,6 +29,8 @@ func TestPEMIsReadWholeOrRefused(t *testing.T) {
 		"indented":         {leaf + "  " + strings.ReplaceAll(issuer, "\n", "\n  "), "leaf issuer"},
 		"joined by cat":    {strings.TrimSpace(leaf) + issuer, "leaf issuer"},
 		"cut short":        {chain[:len(chain)-10], "damaged or cut short"},
+		"a line lost":      {leaf + strings.Replace(issuer, line, "", 1), "damaged or cut short"},
+		"a line twice":     {leaf + strings.Replace(issuer, line, line+line, 1), "damaged or cut short"},
 		"not base64":       {strings.Replace(chain, "\n", "\n!", 1), "damaged or cut short"},
 	} {
 		path := filepath.Join(t.TempDir(), "chain.pem")
@@ -31,7 +40,7 @@ func TestPEMIsReadWholeOrRefused(t *testing.T) {
 		text, err := readPEM(path)
 		var read []string
 		for block, rest := pem.Decode(text); block != nil; block, rest = pem.Decode(rest) {
-			read = append(read, string(block.Bytes))
+			read = append(read, names[string(pem.EncodeToMemory(block))])
 		}
 		if err != nil {
 			read = []string{err.Error()}

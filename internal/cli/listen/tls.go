@@ -1,18 +1,11 @@
 package listen
 
 import (
-	"crypto/ecdsa"
-	"crypto/elliptic"
-	"crypto/rand"
 	"crypto/tls"
-	"crypto/x509"
-	"crypto/x509/pkix"
 	"errors"
 	"fmt"
-	"net"
 	"strings"
 	"sync"
-	"time"
 )
 
 // tlsSettings holds the TLS parameters of an https URL.
@@ -124,13 +117,8 @@ func (s *tlsSettings) load() (*tls.Config, error) {
 		MaxVersion:   s.maxVersion,
 	}
 	if s.caFile != "" {
-		authorities, err := readPEM(s.caFile)
-		if err != nil {
+		if config.ClientCAs, err = loadAuthorities(s.caFile); err != nil {
 			return nil, fmt.Errorf("ca: %w", err)
-		}
-		config.ClientCAs = x509.NewCertPool()
-		if !config.ClientCAs.AppendCertsFromPEM(authorities) {
-			return nil, fmt.Errorf("ca: %s holds no PEM certificate", s.caFile)
 		}
 	}
 	return config, nil
@@ -150,27 +138,4 @@ func (s *tlsSettings) loadCertificates() (map[string]*tls.Certificate, error) {
 		certificates[""], err = s.localhost()
 	}
 	return certificates, err
-}
-
-// localhostCertificate makes a self-signed certificate whose key never leaves
-// this process.
-func localhostCertificate() (*tls.Certificate, error) {
-	key, err := ecdsa.GenerateKey(elliptic.P256(), rand.Reader)
-	if err != nil {
-		return nil, err
-	}
-	template := &x509.Certificate{
-		Subject:     pkix.Name{CommonName: "localhost"},
-		DNSNames:    []string{"localhost"},
-		IPAddresses: []net.IP{net.IPv4(127, 0, 0, 1), net.IPv6loopback},
-		NotBefore:   time.Now().Add(-time.Hour),
-		NotAfter:    time.Now().AddDate(1, 0, 0),
-		KeyUsage:    x509.KeyUsageDigitalSignature,
-		ExtKeyUsage: []x509.ExtKeyUsage{x509.ExtKeyUsageServerAuth},
-	}
-	der, err := x509.CreateCertificate(rand.Reader, template, template, key.Public(), key)
-	if err != nil {
-		return nil, err
-	}
-	return &tls.Certificate{Certificate: [][]byte{der}, PrivateKey: key}, nil
 }
