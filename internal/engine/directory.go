@@ -51,7 +51,7 @@ func claim(dir string, want marker) (*flock.Flock, error) {
 	}
 	lock := flock.New(filepath.Join(dir, lockName))
 	if locked, err := lock.TryLock(); err != nil {
-		return nil, err
+		return nil, fmt.Errorf("it cannot be locked: %w", err)
 	} else if !locked {
 		return nil, errors.New("it is locked by another process; each broker needs a directory of its own")
 	}

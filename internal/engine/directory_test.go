@@ -60,6 +60,9 @@ func TestUnfitDirectoryIsRefusedAndLeftUntouched(t *testing.T) {
 			b.send("/push/work", "job")
 			b.kill()
 		}, asNode1, "made by a standalone broker"},
+		"not to be locked": {func(t *testing.T, dir string) {
+			must(t, os.Mkdir(filepath.Join(dir, lockName), 0o700))
+		}, alone, "it cannot be locked"},
 		"locked": {func(t *testing.T, dir string) {
 			b, err := Open(Config{Dir: dir}) // and not started, so that it writes nothing
 			must(t, err)
