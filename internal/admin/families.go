@@ -23,7 +23,7 @@ var (
 func nodeFamilies(s *hub.Stats, isReady bool) []*dto.MetricFamily {
 	families := []*dto.MetricFamily{
 		gauge("ready", "Whether the node takes clients, as /readyz tells.", truth(isReady)),
-		gauge("connections", "Open sockets and event streams.", by("door", knownDoors, s.Connections)),
+		gauge("connections", "Open sockets, event streams and subscriptions made in process.", by("door", knownDoors, s.Connections)),
 		gauge("subscriptions", "Subscriptions, pullers included.", one(s.Subscriptions)),
 		gauge("subscriptions_behind", "Subscriptions that are being fed from the replay window.", one(s.Behind)),
 		gauge("pending_bytes", "Memory of the output that waits to be written.", one(s.OutboxBytes)),

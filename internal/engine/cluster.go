@@ -8,6 +8,7 @@ import (
 	"crypto/tls"
 	"crypto/x509"
 	"crypto/x509/pkix"
+	"fmt"
 	"math/big"
 	"net/url"
 	"time"
@@ -41,6 +42,17 @@ func joinCluster(options *server.Options, config Config) error {
 	}
 	for _, peer := range config.Peers {
 		options.Routes = append(options.Routes, &url.URL{Scheme: "nats-route", Host: peer})
+	}
+	return nil
+}
+
+// missingPeers is nil unless the engine is a node of a cluster and lacks a route to another.
+func (e *engine) missingPeers() error {
+	if e.peers == 0 {
+		return nil
+	}
+	if connected := e.server.server.NumRemotes(); connected < e.peers {
+		return fmt.Errorf("this node is connected to %d of its %d peers (a cluster needs all its nodes at its first start, and most of them later)", connected, e.peers)
 	}
 	return nil
 }

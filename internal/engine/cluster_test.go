@@ -1,7 +1,9 @@
 package engine
 
 import (
+	"io"
 	"net"
+	"net/http"
 	"strings"
 	"testing"
 
@@ -102,4 +104,30 @@ func TestClusterPortInUseIsNamed(t *testing.T) {
 	defer taken.Close()
 	address := taken.Addr().String()
 	wantRefusal(t, nodeArgs(t.TempDir(), 1, address, append(freeAddresses(t, 2), address), secret), 1, address)
+}
+
+func TestFirstNodeSaysThatItWaitsForItsPeers(t *testing.T) {
+	t.Parallel()
+	peers := freeAddresses(t, 3)
+	first := watch(t, binary.Start(t, nodeArgs(t.TempDir(), 0, peers[0], peers, secret)...))
+	first.AwaitLog(`msg="waiting for peers" cause="this node is connected to 0 of its 2 peers`)
+	if first.AwaitLog("not ready"); strings.Contains(first.Stderr(), "deadline exceeded") {
+		t.Errorf("the log has a cause that explains nothing:\n%s", first.Stderr())
+	}
+
+	openNode(t, "second", peers[1], peers)
+	eventually(t, "/readyz counts the second node", func() bool { return strings.Contains(first.readiness(), "connected to 1 of its 2 peers") })
+	openNode(t, "third", peers[2], peers)
+	first.awaitReady()
+}
+
+func (b *broker) readiness() string {
+	request, err := http.NewRequestWithContext(b.ctx, http.MethodGet, b.URL+"/readyz", nil)
+	must(b.t, err)
+	response, err := http.DefaultClient.Do(request)
+	must(b.t, err)
+	defer response.Body.Close()
+	text, err := io.ReadAll(response.Body)
+	must(b.t, err)
+	return string(text)
 }

@@ -6,6 +6,7 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"fmt"
 	"log/slog"
 	"sync"
 
@@ -38,6 +39,8 @@ type engine struct {
 	options jetstream.Options
 	// server is nil for an outside NATS.
 	server *embedded
+	// peers counts the other nodes of a cluster.
+	peers int
 }
 
 func open(config Config) (e *engine, err error) {
@@ -48,7 +51,7 @@ func open(config Config) (e *engine, err error) {
 		return e, err
 	}
 	if e.options.Alone = !config.clustered(); config.clustered() {
-		e.options.Replicas = clusterReplicas
+		e.options.Replicas, e.peers = clusterReplicas, len(config.Peers)-1
 	}
 	if e.server, err = startEmbedded(config); err != nil {
 		return nil, err
@@ -108,6 +111,9 @@ func (o *owner) Start(node backend.Node) error {
 		return errors.Join(err, o.engine.close())
 	}
 	o.started = true
+	if err := o.engine.missingPeers(); err != nil && o.Backend.Ready() != nil {
+		o.engine.server.log.Warn("waiting for peers", "cause", err)
+	}
 	return nil
 }
 
@@ -115,7 +121,14 @@ func (o *owner) Ready() error {
 	if e := o.engine; e.options.Alone && e.server.writable.Err() != nil {
 		return errors.New("the data directory cannot be written to")
 	}
-	return o.Backend.Ready()
+	err := o.Backend.Ready()
+	if err == nil {
+		return nil
+	}
+	if missing := o.engine.missingPeers(); missing != nil {
+		return fmt.Errorf("%w; %w", missing, err)
+	}
+	return err
 }
 
 func (o *owner) Close() (err error) {

@@ -1,6 +1,7 @@
 package journal
 
 import (
+	"context"
 	"errors"
 	"slices"
 
@@ -11,6 +12,7 @@ import (
 // The server's error codes, most of which its client library has no names for.
 const (
 	accountFull          = 10002
+	noLeader             = 10008
 	serverFull           = 10023
 	tooManyStreams       = 10027
 	notEnabledForAccount = 10039
@@ -23,6 +25,7 @@ const (
 	maxBytesRequired     = 10113
 	noTierForReplicas    = 10120
 	maxBytesTooLarge     = 10122
+	stillReplicating     = 10158
 )
 
 func hasCode(err error, codes ...jetstream.ErrorCode) bool {
@@ -40,6 +43,18 @@ func isMisconfigured(err error) bool {
 func isRefusal(err error) bool {
 	return hasCode(err, accountFull, serverFull, storageFull, entryTooLarge, storeFailed) ||
 		errors.Is(err, nats.ErrMaxPayload) || errors.Is(err, nats.ErrConnectionClosed)
+}
+
+// explain rewords the errors of an outage, which name only its symptoms.
+func explain(err error) error {
+	switch {
+	case errors.Is(err, nats.ErrReconnectBufExceeded):
+		return errors.New("there is no connection to NATS")
+	case hasCode(err, noLeader, stillReplicating), errors.Is(err, context.DeadlineExceeded), errors.Is(err, nats.ErrTimeout),
+		errors.Is(err, nats.ErrNoResponders), errors.Is(err, jetstream.ErrNoStreamResponse):
+		return errors.New("JetStream does not answer, as when it is overloaded, elects a leader or waits for most of its servers")
+	}
+	return err
 }
 
 // fatalError is one that trying again cannot mend.

@@ -165,7 +165,7 @@ func (j *Journal) outOfReach(cause error) error {
 	if cause == nil {
 		return fmt.Errorf("the stream %s is out of reach, or still being loaded", j.config.Stream.Name)
 	}
-	return fmt.Errorf("the stream %s is out of reach: %w", j.config.Stream.Name, cause)
+	return fmt.Errorf("the stream %s is out of reach: %w", j.config.Stream.Name, explain(cause))
 }
 
 func (j *Journal) noteTrouble(err error) {
