@@ -116,6 +116,16 @@ linters:
           deny:
             - pkg: github.com/hermod-broker/hermod
               desc: the command reaches the broker through package hermod
+        listen:
+          list-mode: lax
+          files:
+            - "${base-path}/internal/cli/listen/**"
+            - "!$test"
+          allow:
+            - github.com/hermod-broker/hermod/internal/pemfile$
+          deny:
+            - pkg: github.com/hermod-broker/hermod
+              desc: a listener knows nothing of the broker
         bench:
           list-mode: lax
           files:
@@ -135,6 +145,7 @@ linters:
             - github.com/hermod-broker/hermod/backend$
             - github.com/hermod-broker/hermod/backend/jetstream$
             - github.com/hermod-broker/hermod/internal/limit$
+            - github.com/hermod-broker/hermod/internal/pemfile$
           deny:
             - pkg: github.com/hermod-broker/hermod
               desc: the engine knows only the back end that runs on it
@@ -293,6 +304,7 @@ linters:
             - "!$test"
             - "!${base-path}/cmd/**"
             - "!${base-path}/internal/cli/*.go"
+            - "!${base-path}/internal/cli/listen/**"
             - "!${base-path}/bench/**"
             - "!${base-path}/internal/engine/**"
             - "!${base-path}/*.go"

@@ -2,6 +2,8 @@ package engine
 
 import (
 	"context"
+	"crypto/tls"
+	"crypto/x509"
 	"errors"
 	"fmt"
 	"log/slog"
@@ -12,6 +14,8 @@ import (
 
 	"github.com/nats-io/nats.go"
 	"github.com/nats-io/nats.go/jetstream"
+
+	"github.com/hermod-broker/hermod/internal/pemfile"
 )
 
 const (
@@ -83,13 +87,35 @@ func outsideOptions(config Config) []nats.Option {
 	if config.Creds != "" {
 		options = append(options, nats.UserCredentials(config.Creds))
 	}
-	if config.CA != "" {
-		options = append(options, nats.RootCAs(config.CA))
-	}
-	if config.Cert != "" {
-		options = append(options, nats.ClientCert(config.Cert, config.Key))
+	if config.CA != "" || config.Cert != "" {
+		options = append(options, outsideTLS(config))
 	}
 	return options
+}
+
+// outsideTLS reads its files for each connection, so that a renewed certificate needs no restart.
+func outsideTLS(config Config) nats.Option {
+	var certificate nats.TLSCertHandler
+	if config.Cert != "" {
+		certificate = func() (tls.Certificate, error) {
+			pair, err := pemfile.KeyPair(config.Cert, config.Key)
+			if err != nil {
+				return tls.Certificate{}, fmt.Errorf("--nats-cert and --nats-key: %w", err)
+			}
+			return pair, nil
+		}
+	}
+	var authorities nats.RootCAsHandler
+	if config.CA != "" {
+		authorities = func() (*x509.CertPool, error) {
+			pool, err := pemfile.Authorities(config.CA)
+			if err != nil {
+				return nil, fmt.Errorf("--nats-ca: %w", err)
+			}
+			return pool, nil
+		}
+	}
+	return nats.ClientTLSConfig(certificate, authorities)
 }
 
 // lacksJetStream is false when in doubt: a JetStream that is electing a leader is waited for.

@@ -71,6 +71,29 @@ func TestNATSWithAPasswordAndMutualTLS(t *testing.T) {
 	}
 }
 
+func TestNATSFilesAreReadAsAListenersAre(t *testing.T) {
+	t.Parallel()
+	certificate, key, security := loopbackTLS(t)
+	url := "tls://" + startNATS(t, &server.Options{JetStream: true, TLSConfig: security, TLSVerify: true, TLSTimeout: 10}).Addr().String()
+	flags := func(ca, cert, key string) []string {
+		return []string{"--nats", url, "--nats-ca", ca, "--nats-cert", cert, "--nats-key", key}
+	}
+	read := func(path string) string {
+		text, err := os.ReadFile(path)
+		must(t, err)
+		return string(text)
+	}
+	edited := func(path string) string {
+		return writeFile(t, []byte("\ufeff"+strings.ReplaceAll(read(path), "\n", "\r\n  ")))
+	}
+	startBroker(t, flags(edited(certificate), edited(certificate), edited(key))...).send("/pub/news", "Good news")
+
+	cutShort := writeFile(t, []byte(read(certificate)+read(certificate)[:100]))
+	wantRefusal(t, flags(cutShort, certificate, key), 1, "--nats-ca: "+cutShort+" has a PEM block that is damaged")
+	wantRefusal(t, flags(certificate, cutShort, key), 1, "--nats-cert and --nats-key: "+cutShort+" has a PEM block that is damaged")
+	wantRefusal(t, flags(key, certificate, key), 1, "--nats-ca: "+key+" holds no PEM certificate")
+}
+
 func TestNATSWithACredentialsFile(t *testing.T) {
 	t.Parallel()
 	pair := func(create func() (nkeys.KeyPair, error)) (nkeys.KeyPair, string) {

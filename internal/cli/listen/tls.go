@@ -6,6 +6,8 @@ import (
 	"fmt"
 	"strings"
 	"sync"
+
+	"github.com/hermod-broker/hermod/internal/pemfile"
 )
 
 // tlsSettings holds the TLS parameters of an https URL.
@@ -117,7 +119,7 @@ func (s *tlsSettings) load() (*tls.Config, error) {
 		MaxVersion:   s.maxVersion,
 	}
 	if s.caFile != "" {
-		if config.ClientCAs, err = loadAuthorities(s.caFile); err != nil {
+		if config.ClientCAs, err = pemfile.Authorities(s.caFile); err != nil {
 			return nil, fmt.Errorf("ca: %w", err)
 		}
 	}
@@ -127,7 +129,7 @@ func (s *tlsSettings) load() (*tls.Config, error) {
 func (s *tlsSettings) loadCertificates() (map[string]*tls.Certificate, error) {
 	certificates := map[string]*tls.Certificate{}
 	for host, certFile := range s.certFiles {
-		certificate, err := loadKeyPair(certFile, s.keyFiles[host])
+		certificate, err := pemfile.KeyPair(certFile, s.keyFiles[host])
 		if err != nil {
 			return nil, fmt.Errorf("%s and %s: %w", parameter(host, "cert"), parameter(host, "key"), err)
 		}

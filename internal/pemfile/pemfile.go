@@ -1,4 +1,5 @@
-package listen
+// Package pemfile reads the files that TLS needs, as editors and shells save them.
+package pemfile
 
 import (
 	"bytes"
@@ -10,7 +11,8 @@ import (
 	"os"
 )
 
-func loadKeyPair(certFile, keyFile string) (tls.Certificate, error) {
+// KeyPair reads a certificate chain and its key.
+func KeyPair(certFile, keyFile string) (tls.Certificate, error) {
 	chain, err := readPEM(certFile)
 	if err != nil {
 		return tls.Certificate{}, err
@@ -22,7 +24,8 @@ func loadKeyPair(certFile, keyFile string) (tls.Certificate, error) {
 	return tls.X509KeyPair(chain, key)
 }
 
-func loadAuthorities(path string) (*x509.CertPool, error) {
+// Authorities reads one or more certificates to trust.
+func Authorities(path string) (*x509.CertPool, error) {
 	text, err := readPEM(path)
 	if err != nil {
 		return nil, err

@@ -1,4 +1,4 @@
-package listen
+package pemfile
 
 import (
 	"encoding/asn1"
