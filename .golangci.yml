@@ -136,6 +136,16 @@ linters:
           deny:
             - pkg: github.com/hermod-broker/hermod
               desc: a comparison measures the broker from outside
+        load:
+          list-mode: lax
+          files:
+            - "${base-path}/internal/load/**"
+            - "!$test"
+          allow:
+            - github.com/hermod-broker/hermod/internal/limit$
+          deny:
+            - pkg: github.com/hermod-broker/hermod
+              desc: the generator checks the broker with none of the broker's code
         engine:
           list-mode: lax
           files:
@@ -306,6 +316,7 @@ linters:
             - "!${base-path}/internal/cli/*.go"
             - "!${base-path}/internal/cli/listen/**"
             - "!${base-path}/bench/**"
+            - "!${base-path}/internal/load/**"
             - "!${base-path}/internal/engine/**"
             - "!${base-path}/*.go"
             - "!${base-path}/internal/door/**"

@@ -4,6 +4,8 @@ import (
 	"fmt"
 	"strconv"
 	"strings"
+
+	"github.com/hermod-broker/hermod/internal/limit"
 )
 
 // Kind is what the clients of a scenario do.
@@ -118,12 +120,16 @@ func (s Scenario) inFlight() int {
 
 // Check returns the reason why this process cannot run the scenario, if there is one.
 func (s Scenario) Check() error {
-	const ownFiles = 32
+	const ownFiles, ports = 32, 1 << 16
 	if s.Size < smallestBody {
 		return fmt.Errorf("a body needs at least %d bytes, to carry its number", smallestBody)
 	}
-	if need, limit := s.Connections()+ownFiles, fileLimit(); need > limit {
-		return fmt.Errorf("it needs %d open files and the limit is %d: raise that (ulimit -n), or use fewer subscribers", need, limit)
+	files, limited := limit.OpenFiles()
+	if !limited {
+		files = ports
+	}
+	if need := s.Connections() + ownFiles; need > files {
+		return fmt.Errorf("it needs %d open files and the limit is %d: raise that (ulimit -n), or use fewer subscribers", need, files)
 	}
 	if float64(s.Topics)*float64(s.inFlight())*float64(s.Size) > mostInFlight {
 		return fmt.Errorf("over 1 GiB could be in flight: use smaller bodies, or a number below %d after the colon", s.N)
