@@ -8,8 +8,8 @@ import (
 	"github.com/hermod-broker/hermod/internal/wire/codec"
 )
 
-// Version is that of the format of entries and of all that is in them.
-const Version = 1
+// formatVersion covers entries and all that is in them.
+const formatVersion = 1
 
 const magic = "Hm"
 
@@ -47,7 +47,7 @@ func (n entryName) String() string { return fmt.Sprintf("%x.%x", n.writer, n.num
 
 func encodeEntry(into []byte, name entryName, stamp int64, items []item) []byte {
 	w := codec.Writer(append(into, magic...))
-	w.Byte(Version)
+	w.Byte(formatVersion)
 	w.Fixed(name.writer)
 	w.Uint(name.number)
 	w.Int(stamp)
@@ -61,7 +61,7 @@ func encodeEntry(into []byte, name entryName, stamp int64, items []item) []byte 
 type NewerFormatError struct{ Version int }
 
 func (e NewerFormatError) Error() string {
-	return fmt.Sprintf("the stored data has format version %d, and this release of Hermod reads up to version %d: upgrade it", e.Version, Version)
+	return fmt.Sprintf("the stored data has format version %d, and this release of Hermod reads up to version %d: upgrade it", e.Version, formatVersion)
 }
 
 // decode fills in what the entry's own bytes say.
@@ -69,7 +69,7 @@ func (e *Entry) decode(data []byte) (entryName, error) {
 	rest, ours := bytes.CutPrefix(data, []byte(magic))
 	r := codec.NewReader(rest)
 	version := r.Byte()
-	if ours && version > Version {
+	if ours && version > formatVersion {
 		return entryName{}, NewerFormatError{int(version)}
 	}
 	name := entryName{writer: r.Fixed(), number: r.Uint()}

@@ -20,7 +20,7 @@ func (f *follower) openStream() (jetstream.Stream, error) {
 	js, config := f.config.JetStream, f.config.Stream
 	config.Storage, config.Discard, config.Duplicates = jetstream.FileStorage, jetstream.DiscardOld, 2*writeTimeout
 	config.MaxMsgs, config.MaxMsgsPerSubject = -1, -1
-	config.Metadata = map[string]string{versionKey: strconv.Itoa(Version)}
+	config.Metadata = map[string]string{versionKey: strconv.Itoa(formatVersion)}
 
 	ctx, cancel := context.WithTimeout(f.ctx, requestTimeout)
 	defer cancel()
@@ -50,7 +50,7 @@ func (f *follower) openStream() (jetstream.Stream, error) {
 // update changes only the settings that are Hermod's to decide.
 func update(ctx context.Context, js jetstream.JetStream, stream jetstream.Stream, want jetstream.StreamConfig) (jetstream.Stream, error) {
 	have := stream.CachedInfo().Config
-	if version, _ := strconv.Atoi(have.Metadata[versionKey]); version > Version {
+	if version, _ := strconv.Atoi(have.Metadata[versionKey]); version > formatVersion {
 		return nil, NewerFormatError{version}
 	}
 	if len(have.Subjects) != 1 || have.Subjects[0] != want.Subjects[0] {
