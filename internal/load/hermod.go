@@ -59,8 +59,8 @@ func (Multi) Greet(c *Conn) {
 	}
 }
 
-// Rejoin implements [Churner].
-func (Multi) Rejoin(c *Conn) {
+// rejoin implements [rejoiner].
+func (Multi) rejoin(c *Conn) {
 	request := "/sub/" + c.Subscriptions()[0] + "?ref=1\r\n"
 	c.Ask([]byte("/multi/stop" + request))
 	c.Ask([]byte(request))

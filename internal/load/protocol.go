@@ -21,8 +21,8 @@ type Framing struct {
 	Binary bool
 }
 
-// Churner is a protocol that can run a [Churn] scenario.
-type Churner interface {
-	// Rejoin makes the requests that end c's subscription and start it again.
-	Rejoin(c *Conn)
+// rejoiner is a protocol that can run a [Churn] scenario.
+type rejoiner interface {
+	// rejoin makes the requests that end c's subscription and start it again.
+	rejoin(c *Conn)
 }

@@ -147,7 +147,7 @@ func (g *generator) resume(ctx context.Context) Result {
 
 // churn ends with a message, which shows that each member is subscribed exactly once.
 func (g *generator) churn(ctx context.Context) Result {
-	churner, ok := g.Protocol.(Churner)
+	protocol, ok := g.Protocol.(rejoiner)
 	if !ok {
 		g.fail(errors.New("the protocol cannot unsubscribe"))
 	}
@@ -158,7 +158,7 @@ func (g *generator) churn(ctx context.Context) Result {
 		for g.unanswered <= 2*rejoinsAtOnce*(g.Scenario.N-1) {
 			member, worked = (member+step)%len(g.subscribers), true
 			for range rejoinsAtOnce {
-				churner.Rejoin(g.subscribers[member])
+				protocol.rejoin(g.subscribers[member])
 			}
 			g.subscribers[member].flush()
 		}
