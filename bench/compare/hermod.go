@@ -9,9 +9,6 @@ import (
 	"fmt"
 	"io"
 	"net/http"
-	"os"
-	"path/filepath"
-	"strings"
 
 	"github.com/hermod-broker/hermod/internal/load"
 )
@@ -52,24 +49,6 @@ func (b *bench) get(ctx context.Context, p *process, path string, w io.Writer) e
 	}
 	_, err = io.Copy(w, response.Body)
 	return err
-}
-
-// saveProfile covers the next seconds if the profile is one that is recorded.
-func (b *bench) saveProfile(ctx context.Context, p *process, name string, seconds int) error {
-	path := "/admin/pprof/" + b.pprof
-	if b.recordsProfile() {
-		path += fmt.Sprint("?seconds=", seconds)
-	}
-	file, err := os.Create(filepath.Join(b.out, strings.NewReplacer("/", "-", ":", "", " ", "-").Replace(name)+"."+b.pprof))
-	if err != nil {
-		return err
-	}
-	defer file.Close()
-	return b.get(ctx, p, path, file)
-}
-
-func (b *bench) recordsProfile() bool {
-	return b.pprof == "profile" || b.pprof == "trace" || b.pprof == "mutex"
 }
 
 // fillWindow sends more than the window holds by default, so that each further message

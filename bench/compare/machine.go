@@ -97,8 +97,8 @@ func residentBytes(pid int) (n int64) {
 	return n << 10
 }
 
-func describeMachine(cores int) string {
-	return fmt.Sprintf("%s, %d cores, Linux %s", property("/proc/cpuinfo", "model name"), cores, readText("/proc/sys/kernel/osrelease"))
+func describeMachine() string {
+	return fmt.Sprintf("%s, %d cores, Linux %s", property("/proc/cpuinfo", "model name"), runtime.NumCPU(), readText("/proc/sys/kernel/osrelease"))
 }
 
 // property finds the first line "NAME: VALUE".

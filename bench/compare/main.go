@@ -12,6 +12,7 @@ import (
 	"log"
 	"os"
 	"os/signal"
+	"path/filepath"
 	"regexp"
 	"slices"
 	"syscall"
@@ -127,4 +128,22 @@ func (b *bench) pickRows(names []string) (rows []row, err error) {
 		}
 	}
 	return rows, nil
+}
+
+// publish prints the tables and writes the chart. A missed target is no error; a failed run is.
+func (b *bench) publish(rows []row, records []record) error {
+	list := outcomes(rows, records)
+	if len(list) == 0 {
+		return nil
+	}
+	writeTables(os.Stdout, list, records)
+	if svg := chart(list); svg != nil {
+		if err := os.WriteFile(filepath.Join(b.out, "chart.svg"), svg, 0o600); err != nil {
+			return err
+		}
+	}
+	if slices.ContainsFunc(list, func(o outcome) bool { return o.failed }) {
+		return errors.New("some runs failed")
+	}
+	return nil
 }

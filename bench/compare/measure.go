@@ -11,32 +11,6 @@ import (
 	"github.com/hermod-broker/hermod/internal/load"
 )
 
-// record is one run, and a line of the raw results.
-type record struct {
-	Row     string `json:"row"`
-	Side    string `json:"side"`
-	Round   int    `json:"round"`
-	Setting string `json:"setting"` // hardware and versions
-	Error   string `json:"error,omitempty"`
-
-	Operations   int64   `json:"operations"`
-	Seconds      float64 `json:"seconds"`
-	PerSecond    float64 `json:"per_s"`
-	PerCPUSecond float64 `json:"per_cpu_s"`
-	PerRead      float64 `json:"per_read"`
-	P50          float64 `json:"p50_ms"`
-	P99          float64 `json:"p99_ms"`
-
-	// These are shares of a core.
-	ServerCPU     float64 `json:"server_cpu"`
-	GeneratorBusy float64 `json:"generator_busy"`
-	OtherCPU      float64 `json:"other_cpu"`
-
-	GeneratorBound     bool    `json:"generator_bound"`
-	Resident           int64   `json:"resident_bytes"`
-	BytesPerConnection float64 `json:"bytes_per_connection,omitempty"`
-}
-
 // measure is a figure that can be taken from a record.
 type measure struct {
 	title  string

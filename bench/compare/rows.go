@@ -100,25 +100,21 @@ func parseRow(name string, target float64) (row, error) {
 	if err != nil {
 		return row{}, err
 	}
-	tls, warm := false, false
+	subject := contender{label: hermod.name, server: hermod, protocol: g.route, scenario: scenario}
 	for _, word := range words[1:] {
 		switch size, err := humanize.ParseBytes(word); {
 		case word == "tls":
-			tls = true
+			subject.tls = true
 		case word == "warm":
-			warm = true
+			subject.warm = true
 		case err == nil:
-			scenario.Size = int(size)
-		case scenario.Content.UnmarshalText([]byte(word)) != nil:
+			subject.scenario.Size = int(size)
+		case subject.scenario.Content.UnmarshalText([]byte(word)) != nil:
 			return row{}, fmt.Errorf("%s: %q is not a size, ascii, utf8, binary, tls or warm", name, word)
 		}
 	}
-	r := row{
-		name:      name,
-		heading:   g.heading,
-		subject:   contender{label: hermod.name, server: hermod, protocol: g.route, scenario: scenario, tls: tls, warm: warm},
-		reference: contender{label: g.peer.name, server: g.peer, protocol: g.protocol, scenario: scenario, tls: tls, warm: warm},
-	}
+	r := row{name: name, heading: g.heading, subject: subject, reference: subject}
+	r.reference.label, r.reference.server, r.reference.protocol = g.peer.name, g.peer, g.protocol
 	if g.peer == hermod {
 		r.subject.label, r.subject.edge, r.reference.label = "edge", true, "lone"
 	}

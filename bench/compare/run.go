@@ -4,11 +4,8 @@ package main
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"io"
-	"os"
-	"os/exec"
 	"time"
 
 	"github.com/hermod-broker/hermod/internal/load"
@@ -127,48 +124,4 @@ func (b *bench) deploy(ctx context.Context, c contender) (p *process, stop func(
 		}
 	}
 	return p, stop, nil
-}
-
-// watch starts what -pprof and -during ask for, and returns a function that waits for it.
-func (b *bench) watch(ctx context.Context, c contender, p *process, r *record, d time.Duration) (finish func() error) {
-	name, seconds := fmt.Sprint(r.Row, " ", r.Side, " ", r.Round), max(1, int(d.Seconds()))
-	finishProfile, finishCommand := func() error { return nil }, func() error { return nil }
-	if b.pprof != "" && c.server.isHermod() {
-		finishProfile = func() error { return b.saveProfile(ctx, p, name, seconds) }
-		if b.recordsProfile() {
-			saved, save := make(chan error, 1), finishProfile
-			go func() { saved <- save() }()
-			finishProfile = func() error { return <-saved }
-			time.Sleep(50 * time.Millisecond) // for the request to leave, before the generator spins
-		}
-	}
-	if b.during != "" {
-		command := exec.CommandContext(ctx, "sh", "-c", b.during) //nolint:gosec // the user's own command
-		command.Env = append(os.Environ(), fmt.Sprint("PID=", p.pid()), "URL="+p.url(), "KEY="+secret,
-			"SIDE="+r.Side, fmt.Sprint("DURATION=", d.Seconds()))
-		command.Stdout, command.Stderr = os.Stderr, os.Stderr
-		if err := command.Start(); err != nil {
-			finishCommand = func() error { return err }
-		} else {
-			finishCommand = command.Wait
-		}
-	}
-	return func() error { return errors.Join(finishProfile(), finishCommand()) }
-}
-
-func (r *record) fill(c contender, result load.Result, before, after usage) {
-	operations, seconds := float64(result.Operations), result.Elapsed.Seconds()
-	server, generator := after.server-before.server, after.generator-before.generator
-	r.Operations, r.Seconds, r.PerSecond = result.Operations, seconds, result.PerSecond()
-	r.PerCPUSecond = operations / max(server, 1).Seconds()
-	r.PerRead = operations / float64(max(result.Reads, 1))
-	r.P50, r.P99 = 1000*result.P50.Seconds(), 1000*result.P99.Seconds()
-	r.ServerCPU = server.Seconds() / seconds
-	r.GeneratorBusy = result.Busy.Seconds() / seconds
-	if c.cores > 0 {
-		r.GeneratorBusy = generator.Seconds() / seconds
-	}
-	r.OtherCPU = max(0, after.machine-before.machine-server-generator).Seconds() / seconds
-	flatOut := c.scenario.Kind != load.Paced && c.scenario.Kind != load.Idle
-	r.GeneratorBound = flatOut && r.ServerCPU < 0.9 && r.GeneratorBusy > r.ServerCPU
 }
