@@ -4,6 +4,8 @@ package main
 
 import (
 	"encoding/xml"
+	"os"
+	"path/filepath"
 	"strings"
 	"testing"
 	"time"
@@ -68,5 +70,23 @@ func TestNATSProtocol(t *testing.T) {
 	})
 	if err != nil || result.Operations < 800 {
 		t.Errorf("%+v, %v", result, err)
+	}
+}
+
+func TestReportSaysWhenItsResultsFitNoRow(t *testing.T) {
+	for results, fits := range map[string]bool{
+		`{"row":"nats/pipe","side":"Hermod","per_cpu_s":2} {"row":"nats/pipe","side":"NATS","per_cpu_s":1}`: true,
+		`{"row":"nats/pipe","side":"Hermod"} {"row":"nats/pipe","side":"baseline"}`:                         false,
+		`{"row":"nats/pipe:7","side":"Hermod"} {"row":"nats/pipe:7","side":"NATS"}`:                         false,
+		``: false,
+	} {
+		dir := t.TempDir()
+		b := bench{rounds: 1, duration: time.Second, out: dir, report: filepath.Join(dir, "results.jsonl")}
+		if err := os.WriteFile(b.report, []byte(results), 0o600); err != nil {
+			t.Fatal(err)
+		}
+		if err := b.main(t.Context(), nil); fits != (err == nil) || !fits && !strings.Contains(err.Error(), "-baseline") {
+			t.Errorf("%s: got %v", results, err)
+		}
 	}
 }

@@ -12,7 +12,6 @@ import (
 	"log"
 	"os"
 	"os/signal"
-	"path/filepath"
 	"regexp"
 	"slices"
 	"syscall"
@@ -86,12 +85,10 @@ func (b *bench) main(ctx context.Context, names []string) error {
 	if err := os.MkdirAll(b.out, 0o750); err != nil {
 		return err
 	}
-	var records []record
 	if b.report != "" {
-		records, err = readRecords(b.report)
-	} else {
-		records, err = b.runRows(ctx, rows)
+		return b.republish(rows)
 	}
+	records, err := b.runRows(ctx, rows)
 	return errors.Join(err, b.publish(rows, records))
 }
 
@@ -128,22 +125,4 @@ func (b *bench) pickRows(names []string) (rows []row, err error) {
 		}
 	}
 	return rows, nil
-}
-
-// publish prints the tables and writes the chart. A missed target is no error; a failed run is.
-func (b *bench) publish(rows []row, records []record) error {
-	list := outcomes(rows, records)
-	if len(list) == 0 {
-		return nil
-	}
-	writeTables(os.Stdout, list, records)
-	if svg := chart(list); svg != nil {
-		if err := os.WriteFile(filepath.Join(b.out, "chart.svg"), svg, 0o600); err != nil {
-			return err
-		}
-	}
-	if slices.ContainsFunc(list, func(o outcome) bool { return o.failed }) {
-		return errors.New("some runs failed")
-	}
-	return nil
 }
