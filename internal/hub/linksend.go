@@ -42,17 +42,16 @@ func (l *Link) send(f *linkwire.Send) error {
 		}
 	}
 
-	s.takeOff(bytes)
-	switch {
-	case valid == 0:
-		done(0, nil)
-	case f.Jobs:
+	if f.Jobs {
 		for i := range valid {
 			f.Messages[i].Body = slices.Clone(f.Messages[i].Body) // the queue keeps it
 		}
-		h.config.Backend.Push(f.Messages[:valid], done)
-	default:
-		h.config.Backend.Append(f.Messages[:valid], done)
+	}
+	s.takeOff(bytes)
+	if valid == 0 {
+		done(0, nil)
+	} else {
+		h.relay(f.Messages[:valid], f.Jobs, done)
 	}
 	if s.overloaded() {
 		s.throttle()

@@ -79,7 +79,7 @@ func withReplayRig(t *testing.T, test func(*replayRig)) {
 		h, err := New(Config{
 			Backend: log, Logger: slog.New(slog.DiscardHandler), Retain: 5 * time.Minute, RetainBytes: 1 << 20,
 			QueueBytes: 1 << 20, QueueTotal: 1 << 20,
-			MaxPost: 100, MaxSubscriptions: 100, MaxPending: 256, MaxPendingTotal: 1 << 20, MaxClients: 100,
+			MaxMessage: 100, MaxPost: 100, MaxSubscriptions: 100, MaxPending: 256, MaxPendingTotal: 1 << 20, MaxClients: 100,
 		})
 		if err != nil {
 			t.Fatal(err)

@@ -3,6 +3,7 @@ package hub
 import (
 	"context"
 	"errors"
+	"slices"
 	"time"
 
 	"github.com/hermod-broker/hermod/backend"
@@ -61,12 +62,18 @@ func (h *Hub) checkSend(size, limit int) error {
 	return nil
 }
 
-// store stamps the messages and hands them to the log, or as jobs to their queue.
+// store stamps the messages and relays them.
 func (h *Hub) store(messages []backend.Message, jobs bool, done backend.Done) {
 	now := time.Now().UnixMilli()
 	for i := range messages {
 		messages[i].Time = now
 	}
+	h.relay(messages, jobs, done)
+}
+
+// relay hands the messages to the log, or as jobs to their queue.
+func (h *Hub) relay(messages []backend.Message, jobs bool, done backend.Done) {
+	messages = slices.Clip(messages) // the back end may append, and what lies beyond them is not its own
 	if jobs {
 		h.config.Backend.Push(messages, done)
 	} else {
