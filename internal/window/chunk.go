@@ -26,8 +26,12 @@ type chunk struct {
 	older, newer *chunk // in the window
 }
 
-// chunkCost is the size of a chunk without its data.
-const chunkCost = 112
+const (
+	// chunkCost is the size of a chunk without its data.
+	chunkCost = 112
+	// worthAnArena is the size of window from which on large chunks lie in an arena.
+	worthAnArena = 8 << 20
+)
 
 func (c *chunk) room() int { return cap(c.data) - len(c.data) }
 
@@ -55,7 +59,7 @@ func (c *chunk) add(messages []backend.Message, clock int64) (added int) {
 // rate, so that a quiet topic pays for little unused room, but stay a small part of
 // the topic, since that is how much it loses at once.
 func (w *Window) allocate(c *chunk, recordSize int) {
-	const usualLimit, hardLimit, worthAnArena = 64 << 10, arena.Largest, 8 << 20
+	const usualLimit, hardLimit = 64 << 10, arena.Largest
 	topic, size := c.topic, 0
 	if previous := topic.newest; previous != nil {
 		size = len(previous.data)
@@ -69,7 +73,7 @@ func (w *Window) allocate(c *chunk, recordSize int) {
 		return
 	}
 	size = 1 << (bits.Len(uint(size)) - 1)
-	if size >= arena.Smallest && w.bytes >= worthAnArena {
+	if size >= arena.Smallest && min(w.bytes, w.budget) >= worthAnArena {
 		if w.arena == nil {
 			w.arena = arena.New()
 		}
@@ -80,10 +84,16 @@ func (w *Window) allocate(c *chunk, recordSize int) {
 	}
 }
 
+// free keeps even an empty arena until the window has shrunk well below the size for one.
+// Only a collection unmaps an arena, and a flood that leaves as it comes would take a new
+// one for each batch.
 func (w *Window) free(c *chunk) {
-	if !c.inArena {
+	if c.inArena {
+		w.arena.Put(c.data)
+	} else {
 		w.pool.Put(c.data)
-	} else if !w.arena.Put(c.data) {
+	}
+	if w.bytes < worthAnArena/2 && w.arena != nil && !w.arena.InUse() {
 		w.arena = nil
 	}
 }

@@ -26,6 +26,16 @@ func (f *filler) add(topic string, size int) backend.Message {
 	return m
 }
 
+// flood appends count messages of 1 KiB as one batch.
+func (f *filler) flood(count int) {
+	batch, body := make([]backend.Message, count), make([]byte, 1<<10)
+	for i := range batch {
+		f.head++
+		batch[i] = backend.Message{ID: backend.ID{Seq: f.head}, Topic: "flood", Body: body}
+	}
+	f.Append(batch, 0)
+}
+
 func (f *filler) held(topic string) []backend.Message {
 	return readAll(f.Window, After(Selection{Topic: topic}, 0), f.head)
 }
@@ -147,7 +157,7 @@ func TestALargeWindowKeepsItsBodiesAndLetsGoOfItsArena(t *testing.T) {
 		for more := true; more; {
 			_, more = w.Expire()
 		}
-		if !hadArena || w.arena != nil && runtime.GOOS == "linux" {
+		if !hadArena || w.arena != nil {
 			t.Errorf("had an arena: %t; has one when empty: %t", hadArena, w.arena != nil)
 		}
 	})
@@ -160,5 +170,28 @@ func TestWithoutRoomAMessageIsNotEvenCopied(t *testing.T) {
 		w.Append(messages, 0)
 	}); allocations > 0 {
 		t.Errorf("%v allocations", allocations)
+	}
+}
+
+// An arena that is let go keeps its memory until a collection, which none of this would cause.
+func TestBatchesThatLeaveAtOnceShareOneArena(t *testing.T) {
+	t.Parallel()
+	f := &filler{Window: New(time.Hour, 9<<20)}
+	for i := 0; f.departed.Seq == 0; i++ {
+		f.add(strconv.Itoa(i), 1000)
+	}
+	f.flood(200)
+	first := f.arena
+	f.flood(200)
+	if held, _ := f.Held(false, "flood"); held > 1 || first == nil || f.arena != first {
+		t.Errorf("the flood keeps %d messages, and its batches left the arenas %p and %p", held, first, f.arena)
+	}
+}
+
+func TestASmallWindowTakesNoArenaForALargeBatch(t *testing.T) {
+	t.Parallel()
+	f := &filler{Window: New(time.Hour, 1<<20)}
+	if f.flood(10_000); f.arena != nil {
+		t.Error("it has an arena")
 	}
 }

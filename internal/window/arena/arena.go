@@ -95,9 +95,11 @@ func (a *Arena) addIdle(b []byte) {
 	a.idleBytes += cap(b)
 }
 
-// Put takes a block back, and reports whether any are still in use. Idle blocks keep their
-// memory up to a sixteenth of that of the others.
-func (a *Arena) Put(b []byte) (inUse bool) {
+// InUse reports whether any block has not been put back.
+func (a *Arena) InUse() bool { return a.used > 0 }
+
+// Put takes a block back. Idle blocks keep their memory up to a sixteenth of that of the others.
+func (a *Arena) Put(b []byte) {
 	a.used -= cap(b)
 	a.addIdle(b)
 	for a.idleBytes > a.used/16 {
@@ -112,5 +114,4 @@ func (a *Arena) Put(b []byte) (inUse bool) {
 		release(b[:cap(b)])
 		a.released.push(b)
 	}
-	return a.used > 0
 }

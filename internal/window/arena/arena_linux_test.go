@@ -44,8 +44,9 @@ func TestABlockKeepsItsBytesWhileOthersComeAndGo(t *testing.T) {
 		if bytes.Count(b, []byte{fill}) != len(b) {
 			t.Fatalf("a block of %d bytes was changed", len(b))
 		}
-		if delete(held, fill); a.Put(b) != (len(held) > 0) {
-			t.Fatalf("Put is wrong about the %d blocks in use", len(held))
+		delete(held, fill)
+		if a.Put(b); a.InUse() != (len(held) > 0) {
+			t.Fatalf("InUse is wrong about the %d blocks in use", len(held))
 		}
 	}
 }
