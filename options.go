@@ -45,8 +45,8 @@ type Options struct {
 	// MaxPendingTotal caps the bytes waiting to be written to all connections.
 	// The default is 512 MiB.
 	MaxPendingTotal int64
-	// MaxClients caps the open sockets and event streams. The default is what
-	// the process's file limit allows.
+	// MaxClients caps the open sockets, event streams and subscriptions in process.
+	// The default is what the process's file limit allows.
 	MaxClients int
 	// MaxRate caps one connection's requests a second. By default there is no cap.
 	MaxRate int

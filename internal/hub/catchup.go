@@ -9,7 +9,7 @@ import (
 )
 
 const (
-	// pageBytes is how much is read from the window while appends wait.
+	// pageBytes is how much is read from the window at a time. Appends wait for up to two pages.
 	pageBytes = 64 << 10
 	// stepsPerRefill bounds what one reader costs before the others get their turn.
 	stepsPerRefill = 64

@@ -80,7 +80,7 @@ type Hub struct {
 	deliveries sync.Pool
 	lists      sync.Pool
 
-	// mu is held for one append to the window or one read of it, never for a fan-out.
+	// mu is held for one append to the window or one step of a reader, never for a fan-out.
 	mu           sync.Mutex
 	window       *window.Window
 	origin, head backend.ID

@@ -17,7 +17,7 @@ type Handler interface {
 	Message(payload []byte, isBinary bool)
 	// EndBatch follows the messages of one read.
 	EndBatch()
-	// Tick comes with each ping.
+	// Tick comes with each ping. One that is under way may come after Closed.
 	Tick()
 	// Closing says that the peer has left or, unless fault is zero, broken the protocol.
 	Closing(fault wire.CloseCode)
