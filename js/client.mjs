@@ -130,7 +130,7 @@ class Hermod {
     try {
       const { path, query } = this.#parse(endpoint, 'sub|bus|pull', options)
       const { after, since, last, latest, echo, ack, prefetch = 1, timeout = 30_000 } = query
-      const mode = toQuery(ack ? { ack, prefetch, timeout } : { echo: !!echo })
+      const mode = toQuery({ echo: !!echo, ...(ack && { ack, prefetch, timeout }) })
       const backlog = toQuery({ after, since: since instanceof Date ? +since : since, last, latest })
       checkLength(path + mode + backlog, endpoint)
       const shared = this.#subscriptions.get(path)

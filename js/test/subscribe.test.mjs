@@ -27,6 +27,15 @@ test('a bus peer gets its own messages only with echo', async (t) => {
   assert.deepEqual(echoing.log, ['ready', 'first', 'second'])
 })
 
+test('the options of a queue do not cost a bus its echo', async (t) => {
+  const { broker, client } = await setUp(t)
+  const room = listen(client, '/bus/room', { echo: true, ack: true })
+  await client.send('/bus/room', 'own')
+  await broker.post('/bus/room', 'marker')
+  await room.gets('marker')
+  assert.deepEqual(room.log, ['ready', 'own', 'marker'])
+})
+
 test('an escaped topic arrives as it was', async (t) => {
   const { broker, client } = await setUp(t)
   for (const topic of ['a b', 'a+b', 'a%20b', '100%', 'a%2Fb', 'why?ref=1&x#y', 'größe/☃/😀', '../.', '/x//', "it's (*)!", '\u2028']) {
