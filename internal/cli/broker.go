@@ -84,7 +84,7 @@ func (c *brokerCommand) Run(process Process) error {
 	if err != nil {
 		return usageError{err}
 	}
-	storage, err := c.Storage.config(log)
+	storage, err := c.Storage.Engine.config(log)
 	if err != nil {
 		return usageError{err}
 	}
@@ -104,7 +104,7 @@ func (c *brokerCommand) Run(process Process) error {
 		return err
 	}
 
-	log.Info("starting", "version", process.version(), "mode", settings.mode, "proxy", settings.proxy, "files", settings.files)
+	log.Info("starting", "version", process.version(), "mode", settings.mode, "proxy", settings.options.TrustProxy, "files", settings.files)
 	server := newServer(broker, settings.keepAlive, log)
 	failed := server.start(listeners)
 	announce(process.Stdout, log, listeners, settings)

@@ -24,7 +24,6 @@ type settings struct {
 	listen    addresses
 	keepAlive time.Duration // negative for no limit
 	mode      string
-	proxy     bool
 	files     []string
 	// madeAdminKey is the admin key if none was given. One that was is never shown.
 	madeAdminKey string
@@ -36,17 +35,16 @@ func (c *brokerCommand) settle(getenv func(string) string, log *slog.Logger) (se
 	s := settings{
 		options: c.options(log),
 		mode:    cmp.Or(c.Mode, getenv("MOJO_MODE"), getenv("PLACK_ENV"), "development"),
-		proxy:   cmp.Or(getenv("MOJO_REVERSE_PROXY"), "0") != "0",
 	}
 	s.options.Console = s.mode == "development"
 	if c.AdminKey == "" {
 		s.madeAdminKey = rand.Text()
 	}
 	s.options.AdminKey = cmp.Or(c.AdminKey, s.madeAdminKey)
+	s.options.TrustProxy = cmp.Or(getenv("MOJO_REVERSE_PROXY"), "0") != "0"
 	if c.Proxy != nil {
-		s.proxy = *c.Proxy
+		s.options.TrustProxy = *c.Proxy
 	}
-	s.options.TrustProxy = s.proxy
 	if err := c.Storage.link(&s.options); err != nil {
 		return s, err
 	}

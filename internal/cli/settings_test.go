@@ -47,7 +47,7 @@ func TestDefaults(t *testing.T) {
 	if !reflect.DeepEqual(got.options, want) || len(got.madeAdminKey) < 26 {
 		t.Errorf("options\n got %+v\nwant %+v", got.options, want)
 	}
-	if fmt.Sprint(got.listen) != "[http://127.0.0.1:3000]" || got.keepAlive != 5*time.Second || got.mode != "development" || got.proxy || log != "" {
+	if fmt.Sprint(got.listen) != "[http://127.0.0.1:3000]" || got.keepAlive != 5*time.Second || got.mode != "development" || got.options.TrustProxy || log != "" {
 		t.Errorf("settings %+v, log %q", got, log)
 	}
 }
@@ -122,7 +122,7 @@ func TestSpellingsAndPrecedence(t *testing.T) {
 		"PLACK_ENV=a broker": "a", "PLACK_ENV=a MOJO_MODE=b broker": "b",
 		"MOJO_MODE=b HERMOD_MODE=c broker": "c", "HERMOD_MODE=c broker -m d": "d",
 	})
-	check(func(s settings) any { return s.proxy }, map[string]string{
+	check(func(s settings) any { return s.options.TrustProxy }, map[string]string{
 		"broker -p": "true", "HERMOD_PROXY=1 broker": "true", "MOJO_REVERSE_PROXY=1 broker": "true",
 		"MOJO_REVERSE_PROXY=0 broker": "false", "MOJO_REVERSE_PROXY=1 HERMOD_PROXY=0 broker": "false",
 	})

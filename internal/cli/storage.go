@@ -40,9 +40,6 @@ func (f *storageFlags) link(options *hermod.Options) (err error) {
 	return nil
 }
 
-// config returns nil unless the messages are kept in NATS JetStream.
-func (f *storageFlags) config(log *slog.Logger) (*engine.Config, error) { return f.Engine.config(log) }
-
 type engineFlags struct {
 	Data          filled   `group:"Storage" placeholder:"DIR" help:"Keep messages and jobs in this directory, so that they survive a crash."`
 	Node          filled   `group:"Storage" placeholder:"NAME" help:"This node's name in a cluster: unique, and the same at every start."`
@@ -58,6 +55,7 @@ type engineFlags struct {
 	NATSPrefix    filled   `group:"Storage" name:"nats-prefix" placeholder:"hermod" help:"Begins the streams' names, so that deployments can share a NATS."`
 }
 
+// config returns nil unless the messages are kept in NATS JetStream.
 func (f *engineFlags) config(log *slog.Logger) (*engine.Config, error) {
 	if reflect.ValueOf(*f).IsZero() {
 		return nil, nil
