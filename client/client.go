@@ -29,9 +29,9 @@ type Options struct {
 	// Failover lists the URLs of more nodes, which are tried in turn.
 	Failover []string
 	// Token is called for each connection, and shortly before a JWT expires, to renew
-	// it on the open socket. It must return when its context ends. If the broker
-	// refuses a token and Token returns it again, the client ends with
-	// [ErrUnauthorized].
+	// it on the open socket. It must return when its context ends, which is after ten
+	// seconds at most. If the broker refuses a token and Token returns it again, the
+	// client ends with [ErrUnauthorized].
 	Token func(context.Context) (string, error)
 	// HTTPClient makes the handshakes. The default is [net/http.DefaultClient]. A redirect
 	// is an error unless it has a CheckRedirect, since the token would follow.

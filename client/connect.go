@@ -184,7 +184,7 @@ func (c *Client) detach(l *link, cause error) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	c.link = nil
-	for j := range l.jobs {
+	for _, j := range l.jobs {
 		j.release()
 	}
 	if websocket.CloseStatus(cause) == websocket.StatusCode(wire.CloseTooLarge) {

@@ -21,12 +21,16 @@ const (
 type job struct {
 	link  *link
 	sub   *Subscription
+	name  jobName
 	query url.Values // names the try
 
 	// Guarded by client.mu.
 	waiting bool // in the inbox
 	toucher *time.Timer
 }
+
+// jobName is the same for every try of a job.
+type jobName struct{ path, id string }
 
 // Ack tells the broker that the job is done. [ErrNotFound] says that the client no
 // longer held it, as after a reconnect, so the job may run again. Ack does nothing for
@@ -61,8 +65,11 @@ func (s *Subscription) jobTimeout() time.Duration {
 // takeJob needs client.mu.
 func (st *stream) takeJob(m Message) {
 	s := st.sub
-	j := &job{link: st.link, sub: s, query: url.Values{"id": {m.ID}, "try": {strconv.Itoa(m.Try)}}}
-	j.link.jobs[j] = struct{}{}
+	j := &job{link: st.link, sub: s, name: jobName{s.request.Path, m.ID}, query: url.Values{"id": {m.ID}, "try": {strconv.Itoa(m.Try)}}}
+	if timedOut := j.link.jobs[j.name]; timedOut != nil {
+		timedOut.release()
+	}
+	j.link.jobs[j.name] = j
 	j.toucher = time.AfterFunc(s.jobTimeout()/touchesPerTimeout, j.touch)
 	switch {
 	case s.client.err != nil: // it goes back as the link closes
@@ -86,9 +93,11 @@ func (j *job) touch() {
 		return
 	}
 	j.link.request(touchPath+j.sub.request.Path, j.query, nil, func(f frame) {
-		if Code(f.query.Get("code")) == ErrNotFound {
+		switch {
+		case !j.held():
+		case f.err() != nil: // it has timed out, or a new token does not cover it
 			j.release()
-		} else if j.held() {
+		default:
 			j.toucher.Reset(j.sub.jobTimeout() / touchesPerTimeout)
 		}
 	})
@@ -96,10 +105,7 @@ func (j *job) touch() {
 
 // The methods below need client.mu.
 
-func (j *job) held() bool {
-	_, held := j.link.jobs[j]
-	return held
-}
+func (j *job) held() bool { return j.link.jobs[j.name] == j }
 
 // answer reports false if the job is no longer the client's to answer.
 func (j *job) answer(verb string, answered func(frame)) bool {
@@ -111,8 +117,9 @@ func (j *job) answer(verb string, answered func(frame)) bool {
 	return true
 }
 
+// release is only for a job that is held.
 func (j *job) release() {
-	delete(j.link.jobs, j)
+	delete(j.link.jobs, j.name)
 	j.toucher.Stop()
 	if j.waiting {
 		j.waiting = false

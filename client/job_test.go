@@ -96,3 +96,18 @@ func TestJobInHandOutlivesItsSubscription(t *testing.T) {
 		}
 	})
 }
+
+func TestUnreadJobThatTimesOutIsReplacedByItsNextTry(t *testing.T) {
+	withRig(t, hermod.Options{}, func(r *rig) {
+		jobs := r.subscribe("/pull/q", client.SubscribeOptions{Prefetch: 2, Timeout: time.Second})
+		r.proxy.Stall(proxy.ToBroker) // so that no touch arrives
+		r.broker.Post("/push/q", "once")
+		time.Sleep(2500 * time.Millisecond)
+		if job := r.want(jobs, "once"); job.Try != 2 {
+			r.t.Errorf("this is try %d, which the client no longer holds", job.Try)
+		}
+		r.proxy.Stall(0)
+		r.send("/push/q", "marker")
+		r.want(jobs, "marker")
+	})
+}

@@ -35,6 +35,7 @@ type link struct {
 	below   net.Conn // what conn runs on; nil if the transport does not tell
 	node    int
 	token   string // the last that the broker accepted; renew owns it while the link is served
+	guest   bool   // it has no token, so none can expire
 	maxBody int
 	silence time.Duration // after which the link counts as dead
 	gone    chan struct{} // closed once the client has let go of the link
@@ -45,7 +46,7 @@ type link struct {
 	pacing
 	questions map[uint64]question // the unanswered, by ref
 	streams   map[string]*stream  // by path
-	jobs      map[*job]struct{}   // those that it holds
+	jobs      map[jobName]*job    // those that it holds
 	fault     error               // set by an answer after which the link is of no use
 }
 
@@ -65,11 +66,11 @@ type outgoing struct {
 func newLink(c *Client, conn *websocket.Conn, below net.Conn, node int, token string) *link {
 	conn.SetReadLimit(largestFrame)
 	return &link{
-		client: c, conn: conn, below: below, node: node, token: token,
+		client: c, conn: conn, below: below, node: node, token: token, guest: token == "",
 		gone:      make(chan struct{}),
 		questions: make(map[uint64]question),
 		streams:   make(map[string]*stream),
-		jobs:      make(map[*job]struct{}),
+		jobs:      make(map[jobName]*job),
 	}
 }
 
@@ -84,7 +85,7 @@ func (l *link) greet(ctx context.Context) error {
 	}
 	l.maxBody, l.rate = int(f.number("max_body")), int(f.number("max_rate"))
 	l.silence = 2*time.Duration(f.number("tick"))*time.Millisecond + tickSlack
-	if l.token == "" {
+	if l.guest {
 		return nil
 	}
 	l.spendTurn()
@@ -177,7 +178,8 @@ func (l *link) handle(f frame) error {
 		}
 	case f.kind == wire.OK, f.kind == wire.Sent, f.kind == wire.Failed:
 		err, ref := f.err(), uint64(f.number("ref"))
-		if errors.Is(err, ErrUnavailable) {
+		expired := errors.Is(err, ErrUnauthorized) && !l.guest && f.path != authPath
+		if expired || errors.Is(err, ErrUnavailable) {
 			return err // and the next connection asks again, in order
 		}
 		if f.query.Get("retry") == "1" {

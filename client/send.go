@@ -52,8 +52,9 @@ func (p *Pending) Wait(ctx context.Context) (id string, err error) {
 // as binary otherwise, and returns its id once the broker has it. It waits out a
 // reconnect, and never joins a bus.
 //
-// After [ErrUnavailable], [ErrClosed] or the end of ctx, the broker may or may not have
-// the message. After another [Code] it does not.
+// After [ErrUnavailable], the end of ctx, or the error that ended the client ([ErrClosed]
+// or [ErrUnauthorized]), the broker may or may not have the message. After another [Code]
+// it does not, unless what it refused was the repeat of a send that had had no answer.
 func (c *Client) Send(ctx context.Context, endpoint string, body []byte) (id string, err error) {
 	return c.send(ctx, endpoint, body, kindOf(body))
 }

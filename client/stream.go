@@ -94,6 +94,9 @@ func (st *stream) handle(f frame) {
 	case st.stopping: // the position stays, so the next stream brings it again
 	case f.kind == wire.Failed:
 		s.end(f.err())
+		if s.request.Route == wire.Pull {
+			s.clear() // the broker gives these jobs to another worker
+		}
 	case f.kind == wire.Lost:
 		s.push(entry{loss: &LostError{Reason: f.query.Get("reason")}})
 	default:

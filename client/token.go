@@ -20,6 +20,8 @@ func (c *Client) token(ctx context.Context) (string, error) {
 	if c.options.Token == nil || ctx.Err() != nil {
 		return "", ctx.Err()
 	}
+	ctx, cancel := context.WithTimeout(ctx, connectTimeout)
+	defer cancel()
 	token, err := c.options.Token(ctx)
 	if err != nil {
 		return "", fmt.Errorf("getting a token: %w", err)

@@ -3,9 +3,12 @@ package client_test
 import (
 	"context"
 	"errors"
+	"strconv"
 	"testing"
 	"testing/synctest"
 	"time"
+
+	"github.com/coder/websocket"
 
 	"github.com/hermod-broker/hermod"
 	"github.com/hermod-broker/hermod/auth"
@@ -93,5 +96,102 @@ func TestTokenThatChangesOnlyOnceExpiredReconnects(t *testing.T) {
 		if p.Accepted() > 2 || p.Open() != 1 {
 			t.Fatalf("%d connections were made, and %d are open", p.Accepted(), p.Open())
 		}
+	})
+}
+
+func TestTokenFunctionThatHangsIsAskedAgain(t *testing.T) {
+	for name, connections := range map[string]int{"renewal": 1, "reconnect": 2} {
+		t.Run(name, func(t *testing.T) {
+			synctest.Test(t, func(t *testing.T) {
+				p, calls := guarded(t), 0
+				c := dial(t, p, client.Options{Token: func(ctx context.Context) (string, error) {
+					if calls++; calls == 2 {
+						<-ctx.Done()
+						return "", ctx.Err()
+					}
+					return mint(ctx)
+				}})
+				if connections > 1 {
+					p.Cut()
+				}
+				time.Sleep(10 * time.Minute)
+				if p.Accepted() != connections || p.Open() != 1 {
+					t.Fatalf("%d connections were made, and %d are open", p.Accepted(), p.Open())
+				}
+				_, err := c.Send(t.Context(), "/pub/a", nil)
+				must(t, err)
+			})
+		})
+	}
+}
+
+// The broker refuses the requests that it reads between a token's expiry and its close with 4001.
+func TestRequestThatMeetsTheExpiryIsRepeatedWithTheNextToken(t *testing.T) {
+	for name, request := range map[string]func(*rig){
+		"send":      func(r *rig) { r.send("/pub/a", "") },
+		"subscribe": func(r *rig) { r.subscribe("/sub/a", plain) },
+	} {
+		t.Run(name, func(t *testing.T) {
+			synctest.Test(t, func(t *testing.T) {
+				p, calls := scripted(t, func(conn *websocket.Conn) {
+					reply, token := hear(conn)
+					say(conn, "/multi/ok%s\r\n", reply)
+					for reply, _ = hear(conn); reply != ""; reply, _ = hear(conn) {
+						if token == "1" {
+							say(conn, "/multi/error%s&code=unauthorized\r\nthe token has expired", reply)
+						} else {
+							say(conn, "/multi/ok%s&id=1\r\n", reply)
+						}
+					}
+				}), 0
+				request(&rig{t: t, ctx: t.Context(), Client: dial(t, p, client.Options{Token: func(context.Context) (string, error) {
+					calls++
+					return strconv.Itoa(calls), nil
+				}})})
+			})
+		})
+	}
+}
+
+func TestRefusalOfARenewalOrForWantOfATokenKeepsTheSocket(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		p, calls := guarded(t), 0
+		_, err := dial(t, p, client.Options{Token: fixed("")}).Send(t.Context(), "/pub/a", nil)
+		wantError(t, err, client.ErrUnauthorized)
+		dial(t, p, client.Options{Token: func(ctx context.Context) (string, error) {
+			if calls++; calls == 2 {
+				return "no token at all", nil
+			}
+			return mint(ctx)
+		}})
+		time.Sleep(time.Second)
+		if p.Open() != 2 {
+			t.Fatalf("%d connections are open; want both", p.Open())
+		}
+		time.Sleep(10 * time.Minute)
+		if p.Accepted() != 2 || p.Open() != 1 {
+			t.Fatalf("%d connections were made, and %d are open", p.Accepted(), p.Open())
+		}
+	})
+}
+
+func TestJobsThatARenewalForfeitsAreLetGo(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		allow := []string{"/push/q", "/pull/q"}
+		r := &rig{t: t, ctx: t.Context(), Client: dial(t, guarded(t), client.Options{Token: func(context.Context) (string, error) {
+			grant := auth.Grant{Allow: allow, Expires: time.Now().Add(time.Minute)}
+			allow = allow[:1]
+			return jwt.Sign(issuer, grant)
+		}})}
+		jobs := r.subscribe("/pull/q", client.SubscribeOptions{Ack: true, Prefetch: 2, Timeout: time.Minute})
+		r.send("/push/q", "in hand")
+		r.send("/push/q", "waiting")
+		inHand := r.want(jobs, "in hand")
+
+		time.Sleep(35 * time.Second) // past the renewal, and before the next touch
+		_, err := jobs.Next(r.ctx)
+		wantError(t, err, client.ErrForbidden)
+		time.Sleep(time.Minute)
+		wantError(t, inHand.Ack(r.ctx), client.ErrNotFound)
 	})
 }
