@@ -23,6 +23,13 @@ function holdTimeouts(t) {
   return held
 }
 
+test('a URL of another scheme is refused, and its secrets are not repeated', () => {
+  assert.throws(() => new Hermod('ftp://leela:secret@127.0.0.1/?token=secret', { WebSocket }), {
+    code: 'bad_request',
+    message: 'ftp: is not http, https, ws or wss',
+  })
+})
+
 test('after a mass drop retries are spread out, and delays grow until a connection stays healthy', async (t) => {
   const broker = await startBroker(t)
   const proxy = await startProxy(t, broker.url)
