@@ -237,3 +237,34 @@ func TestResumingOnAnotherEdgeWithClocksAMinuteApart(t *testing.T) {
 	nodes := bt.StartNodes(t, hermod.Options{}, hub.Edge(), skewed{hub.Edge(), time.Minute})
 	resumeDespiteSkew(t, nodes, func() *bt.Broker { return hub.StartEdge(hermod.Options{}) })
 }
+
+// The hub has stored the sends, so on a new link they would come before the end of the backlog.
+func TestABacklogWhoseAnswerIsLostSkipsNoSendThatFollowedIt(t *testing.T) {
+	for name, onLeaf := range map[string]bool{"edge": false, "leaf": true} {
+		t.Run(name, func(t *testing.T) {
+			withLink(t, hermod.Options{}, func(l *linked) {
+				b := l.edge
+				if onLeaf {
+					b = l.anotherEdge(l.edge)
+				}
+				_, position := l.listen(b, "/sub/a")
+				l.line.BlackHole(fromLog)
+				resumed, newest := followOnMulti(l.T, b, "/sub/a", "after="+position), followOnMulti(l.T, b, "/sub/a", "last=0")
+				newest.Send("/pub/a\r\nown")
+				synctest.Wait()
+				later := followOnMulti(l.T, b, "/sub/a", "last=1")
+				synctest.Wait()
+				l.cut()
+				l.mend()
+
+				newest.ExpectEnvelope("/multi/error/sub/a", "code", "unavailable")
+				for _, f := range []follower{resumed, later} {
+					if got := f.ExpectEnvelope("/sub/a"); got.Body != "own" {
+						l.Errorf("got %+v, want the send", got)
+					}
+					f.position()
+				}
+			})
+		})
+	}
+}

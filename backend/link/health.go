@@ -147,6 +147,8 @@ func (e *edge) lose(cause error) bool {
 	return !e.closed
 }
 
+func outOfReach(cause error) error { return fmt.Errorf("the upstream is out of reach: %w", cause) }
+
 // setTrouble logs each kind of trouble once, and its end. It needs e.mu.
 func (e *edge) setTrouble(cause error) {
 	const mostKinds = 8
@@ -162,7 +164,7 @@ func (e *edge) setTrouble(cause error) {
 		log.Log(context.Background(), level, "ready: linked to the upstream", "upstream", e.dialer.base, "edge", e.name)
 		e.logged = nil
 	} else {
-		e.trouble = fmt.Errorf("the upstream is out of reach: %w", cause)
+		e.trouble = outOfReach(cause)
 		kind := "the network's"
 		switch cause.(type) { //nolint:errorlint // these are never wrapped
 		case refusal:

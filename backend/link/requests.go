@@ -37,6 +37,8 @@ type request struct {
 	// answer reports false, and does nothing, if the frame is no answer to this request.
 	answer func(linkwire.Frame) bool
 	fail   func(error)
+	// appends is set for an Append, and seeksHead for a CatchUp that has no id to go by.
+	appends, seeksHead bool
 }
 
 func (r *request) cost() int { return requestOverhead + cap(r.frame) }
@@ -57,7 +59,8 @@ func (e *edge) store(messages []backend.Message, jobs bool, done backend.Done) {
 	}
 	send := &linkwire.Send{Jobs: jobs, Messages: messages, Salt: e.salt}
 	e.ask(send, &send.Ref, size, &request{
-		fail: func(err error) { done(0, err) },
+		appends: !jobs,
+		fail:    func(err error) { done(0, err) },
 		answer: func(frame linkwire.Frame) bool {
 			stored, ok := frame.(*linkwire.Stored)
 			if !ok || len(stored.IDs) != len(messages) || uint(stored.Accepted) > uint(len(messages)) ||
@@ -78,7 +81,8 @@ var errBatchTooLarge = wire.Errorf(wire.TooLarge, "so much at once cannot cross 
 func (e *edge) CatchUp(done func(error), ids ...backend.ID) {
 	locate := &linkwire.Locate{IDs: e.trail.unknown(ids, linkwire.MaxLocate)}
 	e.ask(locate, &locate.Ref, 20*(1+len(locate.IDs)), &request{
-		fail: done,
+		seeksHead: len(ids) == 0,
+		fail:      done,
 		answer: func(frame linkwire.Frame) bool {
 			located, ok := frame.(*linkwire.Located)
 			if !ok || len(located.Standings) != len(locate.IDs) {
@@ -122,11 +126,7 @@ func (e *edge) ask(frame linkwire.Frame, ref *uint64, size int, r *request) {
 
 func (e *edge) answer(ref uint64, frame linkwire.Frame) error {
 	e.mu.Lock()
-	r := e.pending.Get(ref)
-	if r != nil {
-		e.pending.Delete(ref)
-		e.pendingBytes -= r.cost()
-	}
+	r := e.takeRequest(ref)
 	e.mu.Unlock()
 	if r != nil && !r.answer(frame) {
 		r.fail(linkwire.ErrMalformed)
@@ -135,7 +135,16 @@ func (e *edge) answer(ref uint64, frame linkwire.Frame) error {
 	return nil
 }
 
-// inOrder needs e.mu, as does resendRequests.
+// takeRequest returns nil unless the request is pending. It needs e.mu, as do the next two.
+func (e *edge) takeRequest(ref uint64) *request {
+	r := e.pending.Get(ref)
+	if r != nil {
+		e.pending.Delete(ref)
+		e.pendingBytes -= r.cost()
+	}
+	return r
+}
+
 func (e *edge) inOrder() (requests []*request) {
 	for _, ref := range slices.Sorted(e.pending.Keys()) {
 		requests = append(requests, e.pending.Get(ref))
@@ -146,6 +155,25 @@ func (e *edge) inOrder() (requests []*request) {
 func (e *edge) resendRequests() {
 	for _, r := range e.inOrder() {
 		e.conn.sendEncoded(r.frame)
+	}
+}
+
+// failOvertaken follows the end of c. An Append that went out on it may be in the log, and
+// the next link would bring it before the answer to an earlier CatchUp. A subscription that
+// starts from that answer would skip the message. One that starts from an id would not.
+func (e *edge) failOvertaken(c *conn, cause error) {
+	var failed []*request
+	e.mu.Lock()
+	overtaken := false
+	for _, ref := range slices.Backward(slices.Sorted(e.pending.Keys())) {
+		r := e.pending.Get(ref)
+		if overtaken = overtaken || r.appends && e.conn == c; overtaken && r.seeksHead {
+			failed = append(failed, e.takeRequest(ref))
+		}
+	}
+	e.mu.Unlock()
+	for _, r := range failed {
+		r.fail(outOfReach(cause))
 	}
 }
 
@@ -236,7 +264,7 @@ func (e *edge) report(r *linkwire.Report) {
 // failQueries needs e.mu.
 func (e *edge) failQueries(cause error) {
 	for q := range e.queries.Values() {
-		q.done <- fmt.Errorf("the upstream is out of reach: %w", cause)
+		q.done <- outOfReach(cause)
 	}
 	e.queries = shrinkmap.Map[uint64, *query]{}
 }

@@ -61,6 +61,7 @@ func (e *edge) serve(ctx context.Context) error {
 		}
 	}
 	c.close(err)
+	e.failOvertaken(c, err)
 	return err
 }
 
