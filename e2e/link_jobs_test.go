@@ -164,3 +164,37 @@ func TestAnEdgeListsMoreQueuesThanFitOneFrame(t *testing.T) {
 		scrape(l.T, l.edge).expect(l.T, series{"queues": queues})
 	})
 }
+
+// orderingQueues looks at the pullers only when it is told to, as does a back end that must
+// order its jobs from afar.
+type orderingQueues struct {
+	backend.Backend
+	taker backend.Taker
+	room  atomic.Int64
+}
+
+func (q *orderingQueues) Start(node backend.Node) error {
+	q.taker = node.Taker
+	return q.Backend.Start(node)
+}
+
+func (q *orderingQueues) Request(queue string) {
+	q.room.Store(int64(q.taker.Room(queue)))
+	q.Backend.Request(queue)
+}
+
+func TestTheDemandOfALinkEndsWithItAllTheWayUp(t *testing.T) {
+	queues := &orderingQueues{Backend: memory.New()}
+	withLink(t, hermod.Options{Backend: queues}, func(l *linked) {
+		line, leaf := l.startEdge(l.edge, hermod.Options{})
+		dialAckWorker(l.T, leaf, "q", "&prefetch=3")
+		if synctest.Wait(); queues.room.Load() != 3 {
+			l.Fatalf("the hub has a demand for %d jobs, want 3", queues.room.Load())
+		}
+		line.Refuse(true)
+		line.Cut()
+		if synctest.Wait(); queues.room.Load() != 0 {
+			l.Errorf("the hub still has a demand for %d jobs", queues.room.Load())
+		}
+	})
+}

@@ -74,10 +74,9 @@ func (d *dispatcher) reclaim(l *Link) {
 	}
 }
 
-// detach follows the end of a link.
+// detach follows the end of a link, and tells the back end that its pullers are gone.
 func (d *dispatcher) detach(l *Link) {
 	d.mu.Lock()
-	defer d.mu.Unlock()
 	switch b := l.borrower; {
 	case b == nil:
 	case b.jobs.Len() == 0:
@@ -88,6 +87,11 @@ func (d *dispatcher) detach(l *Link) {
 		b.grace = time.AfterFunc(linkGrace, func() {
 			d.writeOff(func(other *borrower) bool { return other == b && b.dial == dial })
 		})
+	}
+	queues := slices.Collect(l.pullers.Keys())
+	d.mu.Unlock()
+	for _, queue := range queues {
+		d.queues.Request(queue)
 	}
 }
 
@@ -188,7 +192,7 @@ func (d *dispatcher) stopLending() (lent int) {
 	defer d.mu.Unlock()
 	for b := range d.borrowers.Values() {
 		if b.link != nil {
-			d.retireAll(b.link)
+			d.stopAll(b.link)
 			lent += b.jobs.Len()
 		}
 	}
@@ -220,16 +224,16 @@ func (d *dispatcher) retire(p *puller) {
 	p.link.pullers.Delete(p.queue)
 }
 
-func (d *dispatcher) retireAll(l *Link) {
+// stopAll leaves the pullers in the link's table, for detach.
+func (d *dispatcher) stopAll(l *Link) {
 	for p := range l.pullers.Values() {
 		d.stop(p)
 	}
-	l.pullers = shrinkmap.Map[string, *puller]{}
 }
 
 func (d *dispatcher) unlink(b *borrower) {
 	if b.link != nil {
-		d.retireAll(b.link)
+		d.stopAll(b.link)
 		b.link.borrower, b.link = nil, nil
 	}
 	if b.grace != nil {
