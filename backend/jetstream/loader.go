@@ -54,7 +54,7 @@ func (l *loader) asked() bool { return !l.quietSince.IsZero() }
 func (l *loader) addSnapshotItem(in *codec.Reader) (complete *replica, after uint64) {
 	after, number := in.Uint(), in.Uint()
 	anchor := l.entry(after)
-	if number == 0 && anchor != nil {
+	if number == 0 && anchor != nil && l.snapshots[after] == nil { // or else it is a late copy
 		l.snapshots[after] = &partialSnapshot{replica: newReplica()}
 	}
 	s := l.snapshots[after]

@@ -38,6 +38,7 @@ type log struct {
 	begun    bool
 	opening  []journal.Entry // held back until the history can begin
 	clock    journal.Clock
+	writers  writers
 	keys     dedupe.Table
 	head     backend.ID
 	messages []backend.Message
@@ -69,6 +70,7 @@ func (l *logReader) Restart() { l.begun, l.opening = false, nil }
 
 func (l *logReader) begin(e *journal.Entry, stamp int64) {
 	l.begun, l.clock, l.keys, l.head = true, journal.Clock{}, dedupe.Table{}, idAt(e, 0)
+	l.writers = make(writers)
 	l.trail.restart(e.Seq)
 	l.node.Follower.Begin(l.head, time.UnixMilli(stamp))
 }
@@ -99,16 +101,15 @@ func (l *logReader) apply(e *journal.Entry) {
 		// It may have been messages, so nobody can be told that nothing is missing.
 		l.node.Logger.Error("the log has an entry that cannot be read, so its history starts anew", "sequence", e.Seq)
 		l.begin(e, max(e.Time/int64(time.Millisecond), l.latest.Load()+1))
-		for _, item := range e.Items {
-			if item.Waiter != nil {
-				item.Waiter.Done(codec.ErrMalformed)
-			}
-		}
-		e.Items = nil
+		dropItems(e, codec.ErrMalformed)
 	case !l.begun:
 		l.begin(e, e.Stamp)
 	}
+	before := l.clock.Now
 	l.clock.Advance(e)
+	if l.writers.note(e, before, l.clock.Now) {
+		dropItems(e, errLate)
+	}
 	l.keys.Expire(l.clock.Now - keyLifetime)
 	last := idAt(e, len(l.messages))
 	l.trail.add(last)
@@ -128,6 +129,15 @@ func (l *logReader) apply(e *journal.Entry) {
 		l.node.Follower.Advance(last)
 	}
 	clear(l.messages)
+}
+
+func dropItems(e *journal.Entry, cause error) {
+	for _, item := range e.Items {
+		if item.Waiter != nil {
+			item.Waiter.Done(cause)
+		}
+	}
+	e.Items = nil
 }
 
 // decode fills l.messages, and returns where those of each item end.

@@ -60,10 +60,14 @@ type outcome struct {
 // apply carries out the operations of an entry.
 func (r *replica) apply(e *journal.Entry) []outcome {
 	const entryOverhead = 100
-	r.enter(e)
+	late := r.enter(e)
 	r.written += entryOverhead
 	outcomes, place := make([]outcome, len(e.Items)), 0
 	for i, item := range e.Items {
+		if late {
+			outcomes[i].err = errLate
+			continue
+		}
 		if len(item.Data) == 0 || operationOf(item) == opSnapshot {
 			continue
 		}
@@ -98,14 +102,14 @@ func (r *replica) push(e *journal.Entry, in *codec.Reader, place *int) outcome {
 	}
 
 	// Once a job of a batch is refused, those in its later items must not get in.
-	writer, result := r.member(e.Writer), outcome{jobs: jobs}
-	if batch == writer.refused {
+	author, result := r.writers.of(e.Writer), outcome{jobs: jobs}
+	if batch == author.refused {
 		r.jobs.Refuse(jobs)
 	} else {
 		result.accepted = r.jobs.Push(jobs, limits)
 	}
 	if result.accepted < len(jobs) {
-		writer.refused, result.err = batch, backend.ErrQueueFull
+		author.refused, result.err = batch, backend.ErrQueueFull
 	}
 	return result
 }

@@ -120,7 +120,7 @@ func (q *queues) join(self uint64) {
 	r := q.replica
 	r.self = self
 	// After a break it may hold jobs, and have demands, that it knows nothing of.
-	m := r.member(self)
+	m := cmp.Or(r.members[self], new(member))
 	r.assigned = slices.SortedFunc(m.holding.Values(), func(a, b holding) int {
 		return cmp.Compare(a.job.Arrival, b.job.Arrival)
 	})

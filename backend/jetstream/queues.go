@@ -23,7 +23,7 @@ type queues struct {
 	node    backend.Node
 	limits  jobset.Limits
 	alone   bool
-	joined  atomic.Bool // the replica is loaded, and this node is a member
+	joined  atomic.Bool // the replica is loaded, and knows which node this is
 
 	mu        sync.Mutex
 	replica   *replica // nil while it is being loaded

@@ -25,6 +25,7 @@ type replica struct {
 	clock   journal.Clock
 	jobs    jobset.Set
 	keys    dedupe.Table
+	writers writers
 	members map[uint64]*member
 	lines   shrinkmap.Map[string, []demand] // by queue, in turn
 
@@ -37,10 +38,9 @@ type replica struct {
 	touched  map[string]struct{} // queues in which its demand may have changed
 }
 
-// member is a node that has written lately.
+// member is a node that has asked for jobs, until it leaves or counts as dead.
 type member struct {
-	seen    time.Duration
-	refused uint64 // the last of its batches of which a job was refused
+	*writer
 	holding shrinkmap.Map[backend.ID, holding]
 	demands shrinkmap.Map[string, bool]
 }
@@ -66,7 +66,7 @@ type demand struct {
 }
 
 func newReplica() *replica {
-	r := &replica{members: make(map[uint64]*member), touched: make(map[string]struct{})}
+	r := &replica{writers: make(writers), members: make(map[uint64]*member), touched: make(map[string]struct{})}
 	r.jobs = jobset.Set{Offer: r.assign, Keys: (*replicaKeys)(r)}
 	return r
 }
@@ -76,27 +76,30 @@ type replicaKeys replica
 func (r *replicaKeys) Lookup(key backend.Key) (backend.ID, bool) { return r.keys.Lookup(key) }
 func (r *replicaKeys) Remember(key backend.Key, id backend.ID)   { r.keys.Remember(key, id, r.clock.Now) }
 
-// enter does what the passing of time calls for, before an entry's own operations.
-func (r *replica) enter(e *journal.Entry) {
+// enter does what the passing of time calls for, before an entry's own operations. It
+// reports whether the entry is late.
+func (r *replica) enter(e *journal.Entry) (late bool) {
 	r.seq = e.Seq
+	before := r.clock.Now
 	r.clock.Advance(e)
 	r.keys.Expire(r.clock.Now - keyLifetime)
-	writer := r.member(e.Writer)
-	doubted := r.clock.Now-writer.seen > doubtAfter
-	writer.seen = r.clock.Now
+	author := r.members[e.Writer]
+	doubted := author != nil && r.clock.Now-author.seen > doubtAfter
+	late = r.writers.note(e, before, r.clock.Now)
 
 	r.dismiss(1, func(_ uint64, m *member) bool { return r.clock.Now-m.seen > deadAfter })
 	r.jobs.Wake(r.clock.Now)
 	if doubted {
-		for _, queue := range slices.Collect(writer.demands.Keys()) {
+		for _, queue := range slices.Collect(author.demands.Keys()) {
 			r.jobs.Request(queue)
 		}
 	}
+	return late
 }
 
 func (r *replica) member(node uint64) *member {
 	if r.members[node] == nil {
-		r.members[node] = new(member)
+		r.members[node] = &member{writer: r.writers.of(node)}
 	}
 	return r.members[node]
 }

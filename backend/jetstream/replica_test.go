@@ -18,8 +18,13 @@ import (
 // describe is all of a replica that can bear on its future. Arrivals count only by rank.
 func describe(r *replica) string {
 	var lines []string
+	for node, w := range r.writers {
+		lines = append(lines, fmt.Sprintln("writer", node, *w))
+	}
 	for node, m := range r.members {
-		lines = append(lines, fmt.Sprintln("member", node, m.seen, m.refused, slices.Sorted(m.demands.Keys())))
+		for queue := range m.demands.Keys() {
+			lines = append(lines, fmt.Sprintln("member", node, *m.writer, queue))
+		}
 	}
 	for queue, line := range r.lines.All() {
 		lines = append(lines, fmt.Sprintln("line", queue, line))
@@ -63,7 +68,7 @@ func queueOp(op operation, queue string, count ...uint64) []byte {
 }
 
 func entryOf(seq, writer uint64, timestamp int64, items ...[]byte) *journal.Entry {
-	e := &journal.Entry{Seq: seq, Writer: writer, Time: timestamp}
+	e := &journal.Entry{Seq: seq, Writer: writer, Number: seq, Time: timestamp}
 	for _, data := range items {
 		e.Items = append(e.Items, journal.Item{Data: data})
 	}

@@ -17,7 +17,7 @@ import (
 // The kinds of record, in the order in which they come. The values are stored.
 const (
 	recordHeader = 1 // clock, its timestamp, checkpoint, bytes written
-	recordMember = 2 // node, when seen, refused batch
+	recordWriter = 2 // node, when seen, number of its last entry, refused batch
 	recordDemand = 3 // node, queue, count; those of a queue in their turn
 	recordKey    = 4 // key, id, when remembered
 	recordJob    = 5 // id, arrival, due, tries, buried, holder or 0, entry of its lease, message
@@ -76,11 +76,12 @@ func (r *replica) smallRecords() codec.Writer {
 		w.Uint(r.checkpoint)
 		w.Int(r.written)
 	})
-	for node, m := range r.members {
-		record(recordMember, func() {
+	for node, known := range r.writers {
+		record(recordWriter, func() {
 			w.Fixed(node)
-			w.Int(int64(m.seen))
-			w.Uint(m.refused)
+			w.Int(int64(known.seen))
+			w.Uint(known.number)
+			w.Uint(known.refused)
 		})
 	}
 	for queue, line := range r.lines.All() {
@@ -145,9 +146,9 @@ func (r *replica) restore(in *codec.Reader) (complete bool) {
 		switch in.Byte() {
 		case recordHeader:
 			r.clock, r.checkpoint, r.written = journal.Clock{Now: time.Duration(in.Int()), Time: in.Int()}, in.Uint(), in.Int()
-		case recordMember:
-			m := r.member(in.Fixed())
-			m.seen, m.refused = time.Duration(in.Int()), in.Uint()
+		case recordWriter:
+			w := r.writers.of(in.Fixed())
+			w.seen, w.number, w.refused = time.Duration(in.Int()), in.Uint(), in.Uint()
 		case recordDemand:
 			node := in.Fixed()
 			r.member(node)

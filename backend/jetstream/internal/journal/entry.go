@@ -27,9 +27,12 @@ type Entry struct {
 	// before the last break.
 	Writer uint64
 	Own    bool
+	// Number counts the writer's entries from 1. A reader must pass over an entry whose
+	// number is not above all that it has had from that writer.
+	Number uint64
 	Stamp  int64
 	Items  []Item
-	// Malformed says that no release wrote it. It then has no items.
+	// Malformed says that no release wrote it. It then has no writer, number or items.
 	Malformed bool
 }
 
@@ -73,12 +76,12 @@ func (e *Entry) decode(data []byte) (entryName, error) {
 		return entryName{}, NewerFormatError{int(version)}
 	}
 	name := entryName{writer: r.Fixed(), number: r.Uint()}
-	e.Writer, e.Stamp = name.writer, r.Int()
+	e.Writer, e.Number, e.Stamp = name.writer, name.number, r.Int()
 	for r.More() {
 		e.Items = append(e.Items, Item{Data: r.Bytes()})
 	}
 	if e.Malformed = !ours || version == 0 || name.writer == 0 || r.Err() != nil; e.Malformed {
-		name, e.Writer, e.Stamp, e.Items = entryName{}, 0, 0, nil
+		name, e.Writer, e.Number, e.Stamp, e.Items = entryName{}, 0, 0, 0, nil
 	}
 	return name, nil
 }

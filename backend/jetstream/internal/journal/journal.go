@@ -1,6 +1,6 @@
 // Package journal makes a JetStream stream into something that can be relied on:
-// what is written appears once and in order, every node reads the same entries, and a
-// node knows when what it reads no longer continues what it has read.
+// what is written appears once and in order, or else its [Entry.Number] shows it, every node
+// reads the same entries, and a node knows when they no longer continue what it has read.
 //
 // The engine's conveniences do not give that. Sequence numbers are reused after a
 // restore or a lost tail, an ordered consumer skips over such breaks, and pipelined

@@ -132,8 +132,8 @@ func (j *Journal) pack() *sentEntry {
 
 const retryPause = 50 * time.Millisecond
 
-// publish repeats the entry under one id, which the engine stores once, until it is
-// acknowledged or nobody waits for it any more.
+// publish repeats the entry under one id, which the engine stores once within its duplicate
+// window, until it is acknowledged or nobody waits for it any more.
 func (j *Journal) publish(entry *sentEntry, data []byte) error {
 	const bytesPerMillisecond = 8 << 10
 	timeout := 500*time.Millisecond + time.Duration(len(data)/bytesPerMillisecond)*time.Millisecond
