@@ -12,6 +12,8 @@ import (
 	"time"
 
 	"github.com/hermod-broker/hermod"
+	"github.com/hermod-broker/hermod/backend"
+	"github.com/hermod-broker/hermod/backend/memory"
 	bt "github.com/hermod-broker/hermod/internal/brokertest"
 )
 
@@ -71,6 +73,38 @@ func TestEveryRouteIsPingedAndOnlyTheSilentAreDropped(t *testing.T) {
 			s.Drain()
 		}
 	})
+}
+
+// stuckLog holds up the reader that appends to it, as a starved machine would.
+type stuckLog struct {
+	backend.Backend
+	entered, released chan struct{}
+}
+
+func (l stuckLog) Append(messages []backend.Message, done backend.Done) {
+	close(l.entered)
+	<-l.released
+	l.Backend.Append(messages, done)
+}
+
+func TestAPongThatTheBrokerHasYetToReadCounts(t *testing.T) {
+	if runtime.GOOS != "linux" {
+		t.Skip("unread input cannot be seen")
+	}
+	t.Parallel()
+	log := stuckLog{memory.New(), make(chan struct{}), make(chan struct{})}
+	b := bt.Start(t, hermod.Options{Backend: log, Ping: lenientPing})
+	release := sync.OnceFunc(func() { close(log.released) })
+	defer release()
+	living, silent := b.DialRaw("/multi"), b.DialRaw("/sub/other")
+	living.Write(bt.TextFrame("/pub/t?ref=1\r\n"))
+	<-log.entered
+	living.Write(bt.Frame(bt.Fin|bt.Pong, ""))
+	silent.Drain()
+	release()
+	if got := nextBesidesPings(living).Payload; !strings.HasPrefix(got, "/multi/sent/pub/t") {
+		t.Fatalf("got %q", got)
+	}
 }
 
 func TestAStalledReaderIsDropped(t *testing.T) {

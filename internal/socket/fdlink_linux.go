@@ -223,3 +223,9 @@ func (l *fdLink) sendQueue() (written, waiting int64) {
 	}
 	return l.written, unreceived(int(l.fd))
 }
+
+func (l *fdLink) hasUnread() bool {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	return l.fd >= 0 && unread(int(l.fd)) > 0
+}

@@ -103,7 +103,7 @@ func (c *Conn) countSilence(received int64, waitingInKernel bool) {
 	h := &c.heartbeat
 	queued, _ := c.outbox.Backlog()
 	backlog := waitingInKernel || queued > 0
-	answered := c.heard.Swap(false) && !c.deaf.Load()
+	answered := (c.heard.Swap(false) || c.isReadLate()) && !c.deaf.Load()
 	if answered || c.paused() || (h.backlog || backlog) && received > h.received {
 		h.silent = 0
 	} else {
@@ -111,3 +111,6 @@ func (c *Conn) countSilence(received int64, waitingInKernel bool) {
 	}
 	h.received, h.backlog = received, backlog
 }
+
+// isReadLate reports whether input waits only because the broker has not come to it.
+func (c *Conn) isReadLate() bool { return c.echo == nil && !c.clogged.Load() && c.link.hasUnread() }

@@ -168,6 +168,8 @@ func (l *netLink) sendQueue() (written, waiting int64) {
 	return l.written.Load(), unreceivedOn(innermost(l.raw))
 }
 
+func (l *netLink) hasUnread() bool { return unreadOn(innermost(l.raw)) > 0 }
+
 // innermost returns the connection under TLS, and under any wrapper that reveals it
 // the same way.
 func innermost(conn net.Conn) net.Conn {

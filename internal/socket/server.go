@@ -63,6 +63,8 @@ type link interface {
 	// sendQueue returns the bytes written so far, and how many of them the peer is
 	// known not to have received.
 	sendQueue() (written, waiting int64)
+	// hasUnread reports whether input is known to wait in the kernel.
+	hasUnread() bool
 }
 
 func (s *Server) newLink(c *Conn, raw net.Conn) link {

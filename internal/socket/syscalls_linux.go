@@ -77,9 +77,14 @@ func unreceivedOn(conn net.Conn) (n int64) {
 	return n
 }
 
-// unreadOn is how many bytes wait in the kernel.
+// unread is how many bytes wait in the kernel.
+func unread(fd int) int {
+	n, _ := unix.IoctlGetInt(fd, unix.SIOCINQ)
+	return n
+}
+
 func unreadOn(conn net.Conn) (n int) {
-	_ = withDescriptor(conn, func(fd int) { n, _ = unix.IoctlGetInt(fd, unix.SIOCINQ) })
+	_ = withDescriptor(conn, func(fd int) { n = unread(fd) })
 	return n
 }
 
