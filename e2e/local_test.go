@@ -295,6 +295,21 @@ func TestInProcessUnreadSubscriptionsAreShed(t *testing.T) {
 	})
 }
 
+// A client that keeps up is in the same place while its answer waits for the end of a fan-out.
+func TestAConnectionWithLittleWaitingIsNotShed(t *testing.T) {
+	inProcess(t, hermod.Options{MaxMessage: 1000, MaxPendingTotal: 16 << 10}, func(_ *testing.T, p program) {
+		modest, greedy := p.subscribe("/sub/modest", hermod.SubscribeOptions{}), p.subscribe("/sub/0", hermod.SubscribeOptions{})
+		p.send("/pub/modest", "little")
+		for i := range 20 {
+			p.subscribe("/sub/"+strconv.Itoa(i), hermod.SubscribeOptions{})
+			p.send("/pub/"+strconv.Itoa(i), kilobytes(1)...)
+		}
+		time.Sleep(time.Second)
+		_ = p.expectError(greedy, hermod.ErrUnavailable)
+		p.expect(modest, "little")
+	})
+}
+
 func TestInProcessWorkersThatComeAndGoGetEachJobOnce(t *testing.T) {
 	t.Parallel()
 	p := program{t, brokertest.Start(t, hermod.Options{MaxPending: 8192})}

@@ -19,7 +19,8 @@ func (h *Hub) outboxExcess() int64 {
 }
 
 // shed drops the connections that have been behind for longest, until the outboxes
-// are well within their total again.
+// are well within their total again. It spares those within an even share of that: dropping
+// them gains little, and they may only be in line behind the fan-out that overflowed.
 func (h *Hub) shed() {
 	const timeToTakeEffect = 10 * time.Millisecond
 	defer time.AfterFunc(timeToTakeEffect, func() {
@@ -38,13 +39,16 @@ func (h *Hub) shed() {
 			backlogs = append(backlogs, backlog{s, bytes, since})
 		}
 	}
+	margin := h.config.MaxPendingTotal / 4
+	share := (h.config.MaxPendingTotal - margin) / int64(max(len(backlogs), 1))
+	backlogs = slices.DeleteFunc(backlogs, func(b backlog) bool { return int64(b.bytes) <= share })
 	slices.SortFunc(backlogs, func(a, b backlog) int { return cmp.Compare(a.since, b.since) })
 
 	excess, dropped := h.outboxExcess(), 0
-	if excess <= 0 {
+	if excess <= 0 || len(backlogs) == 0 {
 		return
 	}
-	for excess += h.config.MaxPendingTotal / 4; excess > 0 && dropped < len(backlogs); dropped++ {
+	for excess += margin; excess > 0 && dropped < len(backlogs); dropped++ {
 		backlogs[dropped].session.door.Drop()
 		excess -= int64(backlogs[dropped].bytes)
 	}
