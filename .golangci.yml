@@ -112,6 +112,7 @@ linters:
             - github.com/hermod-broker/hermod/internal/load$
             - github.com/hermod-broker/hermod/internal/mercuryconf$
             - github.com/hermod-broker/hermod/internal/origin$
+            - github.com/hermod-broker/hermod/internal/trim$
             - github.com/hermod-broker/hermod/internal/wire$
           deny:
             - pkg: github.com/hermod-broker/hermod
@@ -235,6 +236,7 @@ linters:
             - github.com/hermod-broker/hermod/internal/limit$
             - github.com/hermod-broker/hermod/internal/outbox$
             - github.com/hermod-broker/hermod/internal/shrinkmap$
+            - github.com/hermod-broker/hermod/internal/trim$
             - github.com/hermod-broker/hermod/internal/window$
             - github.com/hermod-broker/hermod/internal/wire
           deny:

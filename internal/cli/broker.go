@@ -13,6 +13,7 @@ import (
 
 	"github.com/hermod-broker/hermod"
 	"github.com/hermod-broker/hermod/internal/limit"
+	"github.com/hermod-broker/hermod/internal/trim"
 )
 
 type brokerCommand struct {
@@ -110,7 +111,7 @@ func (c *brokerCommand) Run(process Process) error {
 	announce(process.Stdout, log, listeners, settings)
 	serving, stopTrimming := context.WithCancel(context.Background())
 	defer stopTrimming()
-	go trimMemory(serving)
+	go trim.Run(serving)
 
 	select {
 	case err = <-failed:

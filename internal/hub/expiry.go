@@ -1,15 +1,15 @@
 package hub
 
 import (
-	"runtime"
-	"runtime/debug"
 	"time"
+
+	"github.com/hermod-broker/hermod/internal/trim"
 )
 
 // expiry takes old messages out of the window. It is guarded by Hub.mu.
 type expiry struct {
 	timer *time.Timer // nil while the window is empty
-	peak  int64       // the window's bytes at their most, since memory was last returned
+	peak  int64       // the window's bytes at their most, since a trim was last suggested
 }
 
 // expireLater needs Hub.mu.
@@ -22,10 +22,7 @@ func (h *Hub) expireLater(age time.Duration) {
 
 func (h *Hub) expire() {
 	if h.expireSome() {
-		// An idle process would sit on the memory for many minutes. It takes two
-		// collections to empty the pool of chunks.
-		runtime.GC()
-		debug.FreeOSMemory()
+		trim.Suggest()
 	}
 }
 
