@@ -68,12 +68,17 @@ func (r *run) startBroker(name string, share float64, args ...string) *broker {
 		args = append(args, fmt.Sprintf("--%s=%v", flag, value))
 	}
 	b.Process = binary.Start(r.t, args...)
+	r.t.Cleanup(func() {
+		if r.t.Failed() {
+			r.t.Logf("the %s's log:\n%s", name, b.Stderr())
+		}
+	})
 	return b
 }
 
 // usage is what a broker takes at one moment. Memory is in MiB.
 type usage struct {
-	connections, resident, goroutines, descriptors, cpu float64
+	connections, resident, window, goroutines, descriptors, cpu float64
 }
 
 func (u usage) String() string {
@@ -97,6 +102,7 @@ func (b *broker) measure() usage {
 	}
 	return usage{
 		connections: m["hermod_connections"], resident: m["process_resident_memory_bytes"] / (1 << 20),
+		window:     m["hermod_window_bytes"] / (1 << 20),
 		goroutines: m["go_goroutines"], descriptors: m["process_open_fds"], cpu: m["process_cpu_seconds_total"],
 	}
 }

@@ -62,7 +62,7 @@ func (c *client) comeAndGo(ctx context.Context, visit visit, away func() time.Du
 		conn, err := dial(c.pickBroker(), c.token)
 		if err == nil {
 			c.tally.count(connected)
-			err = visit(conn, time.Now().Add(c.upTo(2*c.life)))
+			err = conn.endedBy(visit(conn, time.Now().Add(c.upTo(2*c.life))))
 			conn.reset()
 		}
 		c.judge(err)
@@ -74,20 +74,16 @@ func (c *client) briefly() time.Duration { return c.upTo(c.retain / 4) }
 // judge takes the error that ended a visit.
 func (c *client) judge(err error) {
 	_, refused := errors.AsType[statusError](err)
-	code, _ := errors.AsType[closeError](err)
 	switch {
 	case err == nil:
 	case hasStatus(err, http.StatusServiceUnavailable):
 		c.tally.count("requests turned away with 503")
-	case refused, errors.Is(err, errQuiet), errors.Is(err, os.ErrDeadlineExceeded), code != 0 && !mayTryAgain(code):
+	case refused, errors.Is(err, errQuiet), errors.Is(err, os.ErrDeadlineExceeded):
 		c.fail("%s: %v", c.name, err)
 	default:
-		c.tally.count(cutOff)
+		c.judgeCut(err)
 	}
 }
-
-// mayTryAgain knows the close codes that a slow machine can cause.
-func mayTryAgain(code closeError) bool { return code == 1013 || code == 4002 }
 
 func (c *client) expectLeaving(door string) {
 	c.tally.expect(door+": left cleanly", door+": left by reset")

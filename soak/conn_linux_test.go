@@ -25,6 +25,7 @@ type conn struct {
 	token string
 	// stream is the body of an event stream.
 	stream *bufio.Reader
+	conduct
 }
 
 // narrow keeps the kernel's buffers small at both ends, so that a stall soon reaches the outbox.
@@ -36,12 +37,13 @@ func narrow(_, _ string, raw syscall.RawConn) error {
 }
 
 func dial(b *broker, token string) (*conn, error) {
+	began := time.Now()
 	dialer := net.Dialer{Timeout: patience, Control: narrow, KeepAlive: -1}
 	tcp, err := dialer.Dial("tcp", strings.TrimPrefix(b.URL, "http://"))
 	if err != nil {
 		return nil, err
 	}
-	return &conn{TCPConn: tcp.(*net.TCPConn), in: bufio.NewReaderSize(tcp, 1024), token: token}, nil
+	return &conn{TCPConn: tcp.(*net.TCPConn), in: bufio.NewReaderSize(tcp, 1024), token: token, conduct: conduct{broker: b, dialed: began, lastSign: began}}, nil
 }
 
 // statusError is an HTTP refusal.
@@ -72,15 +74,20 @@ func (c *conn) request(method, target, headers, body string) (*http.Response, er
 	if c.token != "" {
 		headers += "Authorization: Bearer " + c.token + "\r\n"
 	}
+	began := time.Now()
+	c.target = target
 	if err := c.put(fmt.Appendf(nil, "%s %s HTTP/1.1\r\nHost: soak\r\n%s\r\n%s", method, target, headers, body)); err != nil {
 		return nil, err
 	}
 	response, err := http.ReadResponse(c.in, nil)
-	if err == nil && response.StatusCode >= 300 {
+	if err != nil {
+		return nil, err
+	}
+	if c.status, c.lastServed = response.StatusCode, began; c.status >= 300 {
 		text, _ := io.ReadAll(response.Body)
 		return nil, statusError{response.StatusCode, string(text)}
 	}
-	return response, err
+	return response, nil
 }
 
 func (c *conn) post(target, key, body string) error {
@@ -98,8 +105,10 @@ func (c *conn) open(target, headers string) error {
 }
 
 func (c *conn) put(data []byte) error {
-	_ = c.SetDeadline(time.Now().Add(patience))
+	began := time.Now()
+	_ = c.SetDeadline(began.Add(patience))
 	_, err := c.Write(data)
+	c.noteSign(began)
 	return err
 }
 
@@ -119,6 +128,9 @@ var errQuiet = errors.New("nothing came")
 
 // await returns errQuiet if no input has begun by the deadline.
 func (c *conn) await(deadline time.Time) (err error) {
+	if c.stream != nil {
+		c.noteSign(time.Now())
+	}
 	if c.stream == nil || c.stream.Buffered() == 0 {
 		_ = c.SetReadDeadline(deadline)
 		if _, err = c.in.Peek(1); errors.Is(err, os.ErrDeadlineExceeded) {
@@ -143,8 +155,8 @@ func (c *conn) receive(deadline time.Time) (string, error) {
 		case err != nil:
 			return "", err
 		case f.Header.OpCode == ws.OpClose:
-			code, _ := ws.ParseCloseFrameData(f.Payload)
-			return "", closeError(code)
+			code, reason := ws.ParseCloseFrameData(f.Payload)
+			return "", fmt.Errorf("%w: %s", closeError(code), reason)
 		case f.Header.OpCode == ws.OpPing:
 			_ = c.putFrame(ws.NewPongFrame(f.Payload)) // what is still to be read comes before the failure
 		case f.Header.OpCode.IsData():

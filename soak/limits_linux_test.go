@@ -132,7 +132,11 @@ func mostConnections(p *prober) error {
 // fullestOutboxes stalls more readers of the flood than there is memory for, until one is dropped.
 func fullestOutboxes(p *prober) error {
 	for i := range 3 * maxPendingTotal / maxMessage / 2 {
-		if err := p.with("/sub/"+spell(floodTopic, i)+"?meta=1", func(*conn) error { return nil }); err != nil {
+		err := p.with("", func(c *conn) error {
+			c.flooded = true
+			return c.open("/sub/"+spell(floodTopic, i)+"?meta=1", upgrade)
+		})
+		if err != nil {
 			return err
 		}
 	}

@@ -71,13 +71,16 @@ func (p *prober) dial(token string) (*conn, error) {
 // with runs a script on a new connection, which is a WebSocket unless the target is empty.
 func (p *prober) with(target string, script func(*conn) error) error {
 	c, err := p.dial(p.token)
-	if err == nil && target != "" {
-		err = c.open(target, upgrade)
-	}
 	if err != nil {
 		return err
 	}
-	return script(c)
+	if target != "" {
+		err = c.open(target, upgrade)
+	}
+	if err == nil {
+		err = script(c)
+	}
+	return c.endedBy(err)
 }
 
 // ask sends a request on /multi, and wants the error with this code, or else none.

@@ -44,15 +44,15 @@ func isFlat(middle, last usage) bool {
 		last.descriptors-last.connections <= 1.1*(middle.descriptors-middle.connections)+50
 }
 
-// isIdle allows for the memory that outlasts clients by design: keys, MatsSocket sessions,
-// and the runtime's own tables. It also allows for the event loop and each core's ring,
-// which are made when they are first needed.
+// isIdle waits for the window to expire. It allows for the memory that outlasts clients by
+// design: keys, MatsSocket sessions, and the runtime's own tables. It also allows for the
+// event loop and each core's ring, which are made when they are first needed.
 func (b *broker) isIdle(now usage) bool {
 	kept := 32 + float64(b.maxClients)*6/1024
 	return now.connections == b.idle.connections &&
 		now.goroutines <= b.idle.goroutines+3 &&
 		now.descriptors <= b.idle.descriptors+2+float64(runtime.GOMAXPROCS(0)) &&
-		(*duration < steadyAfter || now.resident <= b.idle.resident+kept)
+		(*duration < steadyAfter || now.window == 0 && now.resident <= b.idle.resident+kept)
 }
 
 func median(samples []usage) usage {

@@ -107,11 +107,10 @@ func (s *sender) repeatElsewhere(key, body string) error {
 	}
 	defer c.reset()
 	s.tally.count(repeatedWithKey)
-	return c.post(s.room.sendPath, key, body)
+	return c.endedBy(c.post(s.room.sendPath, key, body))
 }
 
 func (s *sender) byPost(c *conn, until time.Time) error {
-	const keepAlive = 4 * time.Second // the broker closes a connection that is idle for five
 	for {
 		n, key, body := s.next()
 		if err := c.post(s.room.sendPath, key, body); err == nil {
@@ -119,7 +118,7 @@ func (s *sender) byPost(c *conn, until time.Time) error {
 		} else if !hasStatus(err, http.StatusTooManyRequests) {
 			return err
 		}
-		if !pause(s.busy, min(s.about(s.interval), keepAlive)) || time.Now().After(until) {
+		if !pause(s.busy, min(s.about(s.interval), keepAlive-time.Second)) || time.Now().After(until) {
 			return nil
 		}
 	}

@@ -73,10 +73,7 @@ func TestSoak(t *testing.T) {
 	if missing := r.tally.missing(); missing != nil {
 		t.Errorf("these never happened:\n%s", strings.Join(missing, "\n"))
 	}
-	// A starved client misses its pings and is rightly dropped, but that must stay rare.
-	if cuts, visits := r.tally.of(cutOff), r.tally.of(connected); cuts > 50+visits/20 {
-		t.Errorf("%d of %d connections were cut off for no reason", cuts, visits)
-	}
+	r.judgeCuts()
 	r.judgeResources()
 }
 

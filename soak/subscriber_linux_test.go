@@ -2,17 +2,15 @@ package soak
 
 import (
 	"errors"
-	"strings"
 	"time"
 )
 
 // What must happen on each door that it can happen on.
 const (
-	stalled       = ": stalled and went on"
-	resumed       = ": resumed inside the window, and got what it had missed"
-	resumedLate   = ": resumed beyond the window, and was told"
-	fellOut       = ": fell out of the window while stalled, and was told"
-	stalledAndCut = "readers dropped during a stall"
+	stalled     = ": stalled and went on"
+	resumed     = ": resumed inside the window, and got what it had missed"
+	resumedLate = ": resumed beyond the window, and was told"
+	fellOut     = ": fell out of the window while stalled, and was told"
 )
 
 // subscriber checks that each sender's numbers arrive one by one.
@@ -76,6 +74,7 @@ func (s *subscriber) visit(c *conn, until time.Time) error {
 	} else if s.joined {
 		_, s.missed = s.room.progress()
 	}
+	c.flooded = s.room.flooded
 	err := s.door.subscribe(s, c)
 	if err == nil {
 		err = s.stay(c, until)
@@ -83,18 +82,11 @@ func (s *subscriber) visit(c *conn, until time.Time) error {
 	if s.outcome != "" {
 		s.tally.count(s.label + s.outcome)
 	}
-	_, closed := errors.AsType[closeError](err)
-	switch {
-	case errors.Is(err, closeError(4008)) && !s.door.resumes:
+	if errors.Is(err, closeError(4008)) && !s.door.resumes {
 		s.tally.count(s.label + fellOut)
-	case errors.Is(err, closeError(4001)) && strings.HasPrefix(s.door.name, "/multi"):
-		s.tally.count(cutOff) // on a starved machine, its token took ten seconds to come
-	case err != nil && !closed && s.hasStalled:
-		s.tally.count(stalledAndCut)
-	default:
-		return err
+		return nil
 	}
-	return nil
+	return err
 }
 
 func (s *subscriber) stay(c *conn, until time.Time) error {

@@ -10,7 +10,6 @@ import (
 
 const (
 	connected = "connections made"
-	cutOff    = "connections cut off for no known reason"
 	delivered = "messages delivered and checked"
 )
 

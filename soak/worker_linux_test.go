@@ -42,8 +42,11 @@ func (w *worker) plainly(c *conn, until time.Time) error {
 		return err
 	}
 	do := func(body string) {
-		if w.finish(plainWorker, body) {
+		switch again := w.finish(plainWorker, body); {
+		case again && w.edge.lastLogged(logLongAway).IsZero():
 			w.fail("%s got the job %.40q, which was done before", w.name, body)
+		case again: // the hub takes back the jobs of an edge that stays away
+			w.tally.count(plainWorker + ": jobs done twice after a long outage of the link")
 		}
 	}
 	err := errQuiet
