@@ -22,6 +22,7 @@ const (
 	logShed     = "dropped stalled connections"
 	logLinkDown = "not ready: the upstream is out of reach"
 	logLongAway = "sending subscribers elsewhere"
+	logLinkGap  = "before they crossed the link" // at most once a minute
 	logLinkUp   = "ready: linked to the upstream"
 )
 
@@ -36,6 +37,8 @@ type conduct struct {
 	target  string
 	flooded bool
 	dialed  time.Time
+	// hasRival is set if a HELLO that the client gave up on may still be on its way.
+	hasRival bool
 	// Of the last request that was answered: the answer, and when the request began.
 	status     int
 	lastServed time.Time
@@ -102,6 +105,10 @@ func (r *run) causeOf(e endError) string {
 		return "a MatsSocket's HELLO was late"
 	case e.closedWith(4001, "a token is needed") && e.age() >= timeToIdentify:
 		return "the token on /multi was late"
+	case e.closedWith(4002, "a newer connection") && e.hasRival:
+		return "a MatsSocket's abandoned HELLO overtook its next"
+	case errors.Is(e.error, closeError(4008)) && r.logsSince(e.broker, logLinkGap, e.dialed.Add(-time.Minute)):
+		return "messages expired before they crossed the link"
 	case dropped && e.status == 0 && e.age() >= timeForHeaders:
 		return "the first request was late"
 	case dropped && e.status != 0 && !receiving && e.at.Sub(e.lastServed) >= keepAlive:
@@ -126,6 +133,10 @@ func (r *run) loggedCause(e endError, mayBeShed, mayBeUnlinked bool) (cause stri
 		return cause != "" || !mayBeShed && !mayBeUnlinked
 	})
 	return cause
+}
+
+func (r *run) logsSince(b *broker, text string, since time.Time) bool {
+	return r.eventually(func() bool { return b.lastLogged(text).After(since) })
 }
 
 func (r *run) judgeCuts() {
