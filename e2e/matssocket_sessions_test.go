@@ -290,6 +290,36 @@ func TestMatsSocketIsNotTakenOverByAHelloThatWasHeldUp(t *testing.T) {
 	})
 }
 
+func TestMatsSocketIsNotKeptOutByAHelloThatWasHeldUp(t *testing.T) {
+	bt.Bubble(t, withoutPings(), func(t *testing.T, b *bt.Broker) {
+		c, heldUp := newMats(t, "a").connect(b, "SUB_OK a").cut(), b.Dial("/matssocket")
+		time.Sleep(time.Second)
+		next := b.Dial("/matssocket")
+		time.Sleep(time.Second)
+		heldUp.Send(c.hello())
+		synctest.Wait()
+		c.Socket = next
+		c.Send(c.hello())
+		c.expectOnly("WELCOME", "SUB_OK a")
+	})
+}
+
+func TestMatsSocketIsNotTakenOverByAHelloOnAnEdgeThatLags(t *testing.T) {
+	withLink(t, hermod.Options{}, func(l *linked) {
+		c := newMats(l.T, "a").connect(l.hub, "SUB_OK a").cut()
+		synctest.Wait()
+		l.line.Stall(fromLog)
+		abandoned := c.clone().greet(l.edge)
+		time.Sleep(time.Second)
+		c.connect(l.hub, "SUB_OK a")
+		time.Sleep(time.Second)
+		l.line.Stall(0)
+		synctest.Wait()
+		c.expectOnly(publish(l.hub, "a", "still here")...)
+		abandoned.cut()
+	})
+}
+
 // timedTokens takes tokens of the form "USER EXPIRY".
 var timedTokens = auth.AuthorizerFunc(func(_ context.Context, c auth.Credentials) (auth.Grant, error) {
 	user, expiry, _ := strings.Cut(c.Token, " ")

@@ -37,8 +37,6 @@ type conduct struct {
 	target  string
 	flooded bool
 	dialed  time.Time
-	// hasRival is set if a HELLO that the client gave up on may still be on its way.
-	hasRival bool
 	// Of the last request that was answered: the answer, and when the request began.
 	status     int
 	lastServed time.Time
@@ -105,8 +103,6 @@ func (r *run) causeOf(e endError) string {
 		return "a MatsSocket's HELLO was late"
 	case e.closedWith(4001, "a token is needed") && e.age() >= timeToIdentify:
 		return "the token on /multi was late"
-	case e.closedWith(4002, "a newer connection") && e.hasRival:
-		return "a MatsSocket's abandoned HELLO overtook its next"
 	case errors.Is(e.error, closeError(4008)) && r.logsSince(e.broker, logLinkGap, e.dialed.Add(-time.Minute)):
 		return "messages expired before they crossed the link"
 	case dropped && e.status == 0 && e.age() >= timeForHeaders:

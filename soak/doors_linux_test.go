@@ -107,8 +107,6 @@ func subscribeByMats(s *subscriber, c *conn) error {
 	if err := c.open("/matssocket", upgrade); err != nil {
 		return err
 	}
-	c.hasRival = s.unansweredHellos > 0
-	s.unansweredHellos++
 	var sid, smid string
 	if s.joined {
 		sid = fmt.Sprintf(`,"sid":%q`, s.session)
@@ -133,7 +131,6 @@ func decodeMats(s *subscriber, c *conn, message string) event {
 		return event{joined: true, lost: e.T == "SUB_LOST"}
 	case "WELCOME":
 		s.session = e.Sid
-		s.unansweredHellos--
 	case "PING":
 		_ = c.send(fmt.Sprintf(`[{"t":"PONG","x":%q}]`, e.X)) // the next read finds a failure
 	default:

@@ -23,7 +23,6 @@ type subscriber struct {
 	stalls            int
 	joined            bool
 	position, session string
-	unansweredHellos  int
 	// For each sender: the last number that came, and the last that need not come, because
 	// it was sent before the subscription or before a notice of loss.
 	last, excused marks

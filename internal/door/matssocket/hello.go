@@ -6,7 +6,6 @@ import (
 	mathrand "math/rand/v2"
 	"slices"
 	"strings"
-	"time"
 
 	"github.com/hermod-broker/hermod/backend"
 	"github.com/hermod-broker/hermod/internal/wire"
@@ -49,7 +48,8 @@ func (c *conn) hello(e envelope) {
 		found.key = digest(c.batch.secret)
 	}
 	// The clock puts two claims in order that know nothing of each other, and chance breaks a tie.
-	c.key, c.epoch = found.key, max(found.epoch, time.Now().UnixMicro())+1+mathrand.Int64N(100) //nolint:gosec // no secret
+	// It goes by the handshake, as a HELLO may be handled after its client has dialed again.
+	c.key, c.epoch = found.key, max(found.epoch, c.opened.UnixMicro())+1+mathrand.Int64N(100) //nolint:gosec // no secret
 
 	c.mu.Lock()
 	defer c.mu.Unlock()
