@@ -54,9 +54,8 @@ func startEmbedded(config Config) (*embedded, error) {
 	if e.server, err = server.NewServer(options); err != nil {
 		return nil, errors.Join(err, e.lock.Close())
 	}
-	var unwritable context.CancelFunc
-	e.writable, unwritable = context.WithCancel(context.Background())
-	log := newServerLog(config.Logger, unwritable)
+	log := newServerLog(config.Logger)
+	e.writable = log.writable
 	e.server.SetLogger(log, false, false)
 	e.server.Start()
 	if err := e.awaitReady(log.fatal); err != nil {

@@ -118,7 +118,8 @@ func (o *owner) Start(node backend.Node) error {
 }
 
 func (o *owner) Ready() error {
-	if e := o.engine; e.options.Alone && e.server.writable.Err() != nil {
+	// A node of a cluster could go on serving, but then nothing would show that a copy is missing.
+	if e := o.engine; e.server != nil && e.server.writable.Err() != nil {
 		return errors.New("the data directory cannot be written to")
 	}
 	err := o.Backend.Ready()

@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"log/slog"
+	"runtime"
 	"strings"
 	"sync"
 	"time"
@@ -35,12 +36,14 @@ type serverLog struct {
 	*throttledLog
 	// fatal gets the first error that the server would have ended its process for.
 	fatal chan string
-	// unwritable is told that a write failed, after which its stream takes no more.
+	// writable is ended by unwritable when a write fails, after which its stream takes no more.
+	writable   context.Context
 	unwritable func()
 }
 
-func newServerLog(logger *slog.Logger, unwritable func()) serverLog {
-	return serverLog{newThrottledLog(logger), make(chan string, 1), unwritable}
+func newServerLog(logger *slog.Logger) serverLog {
+	writable, unwritable := context.WithCancel(context.Background())
+	return serverLog{newThrottledLog(logger), make(chan string, 1), writable, unwritable}
 }
 
 func (serverLog) Tracef(string, ...any) {}
@@ -61,7 +64,14 @@ func (l serverLog) Errorf(format string, v ...any) {
 	has := func(text string) bool { return strings.Contains(report, text) }
 	switch handshake := has("TLS route handshake error"); {
 	case has("connect to route") && has("invalid port"): // it tried nowhere
-	case has("critical write error"), has("will be DISABLED"):
+	case has("Error applying stream entries") && l.writable.Err() != nil && !has("no space left"):
+		// On a full disk the server passes over the entry that it could not store. It takes the
+		// gap before the next for damage, reports that here, and goes on to delete its Raft log.
+		// If two nodes do, answered sends are lost. No option prevents it, so the goroutine that
+		// applies entries ends here, as it does by itself after any other failed write.
+		l.logger.Debug("NATS server", "report", report)
+		runtime.Goexit()
+	case has("critical write error"), has("Critical write error"), has("will be DISABLED"), has("disabling JetStream"):
 		l.log(slog.LevelError, "the data directory cannot be written to; make room or mend the disk, then restart the broker", "report", report)
 		l.unwritable()
 	case has("connect to route"):
