@@ -315,7 +315,7 @@ func TestMatsSocketIsNotTakenOverByAHelloOnAnEdgeThatLags(t *testing.T) {
 		time.Sleep(time.Second)
 		l.line.Stall(0)
 		synctest.Wait()
-		c.expectOnly(publish(l.hub, "a", "still here")...)
+		c.expectOnly(publish(l.hub, "a", "1")...)
 		abandoned.cut()
 	})
 }
