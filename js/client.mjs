@@ -739,7 +739,7 @@ function defaultURL() {
 /** @param {string | URL} base @param {string} client */
 function socketURL(base, client) {
   const url = new URL(base, globalThis.location?.href)
-  if (!/^(http|ws)s?:/.test(url.protocol)) throw failure('bad_request', `${url.protocol} is not http, https, ws or wss`)
+  if (!/^(http|ws)s?:/.test(url.protocol)) throw failure('bad_request', `${url.protocol} is not an http, https, ws or wss URL`)
   url.pathname = url.pathname.replace(/\/*$/, '/multi')
   url.hash = ''
   url.searchParams.set('meta', '1')

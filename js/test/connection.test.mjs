@@ -26,7 +26,7 @@ function holdTimeouts(t) {
 test('a URL of another scheme is refused, and its secrets are not repeated', () => {
   assert.throws(() => new Hermod('ftp://leela:secret@127.0.0.1/?token=secret', { WebSocket }), {
     code: 'bad_request',
-    message: 'ftp: is not http, https, ws or wss',
+    message: 'ftp: is not an http, https, ws or wss URL',
   })
 })
 
