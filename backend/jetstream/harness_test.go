@@ -115,6 +115,9 @@ func (e *engine) state(name string) jetstream.StreamState { return e.stream(name
 type link struct {
 	engine *engine
 	frozen sync.RWMutex // while it is held, the client's writes block
+	// While slow is set, what the client reads comes at about 600 kB a second.
+	slow    atomic.Bool
+	carried atomic.Int64
 
 	mu   sync.Mutex
 	conn net.Conn
@@ -153,6 +156,16 @@ func (f freezable) Write(data []byte) (int, error) {
 	f.link.frozen.RLock()
 	f.link.frozen.RUnlock() //nolint:staticcheck // it only waits
 	return f.Conn.Write(data)
+}
+
+func (f freezable) Read(data []byte) (int, error) {
+	const step = 150_000
+	n, err := f.Conn.Read(data)
+	if f.link.slow.Load() && f.link.carried.Add(int64(n)) >= step {
+		f.link.carried.Add(-step)
+		time.Sleep(time.Second / 4)
+	}
+	return n, err
 }
 
 // node plays the broker's part.

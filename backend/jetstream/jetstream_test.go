@@ -73,6 +73,16 @@ func TestFrozenServerDoesNotHangReady(t *testing.T) {
 	eventually(t, "the node is not ready", func() bool { return n.Ready() != nil })
 }
 
+// No heartbeat can pass the entry, so its consumer seems dead while it is on its way.
+func TestEntryThatTakesLongToArriveIsReadAllTheSame(t *testing.T) {
+	t.Parallel()
+	n := startEngine(t).join(Options{})
+	n.link.slow.Store(true)
+	n.send(messages("t", strings.Repeat("x", 1_000_000))...)
+	n.link.slow.Store(false)
+	n.send(messages("t", "behind it")...)
+}
+
 func TestCallsAfterCloseAreRefusedOrIgnored(t *testing.T) {
 	t.Parallel()
 	n := startEngine(t).join(Options{})

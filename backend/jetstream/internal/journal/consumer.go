@@ -2,6 +2,7 @@ package journal
 
 import (
 	"context"
+	"errors"
 	"sync"
 	"time"
 
@@ -16,7 +17,8 @@ func (f *follower) subscribe(stream jetstream.Stream) (messages jetstream.Messag
 	ctx, cancel := context.WithTimeout(f.ctx, requestTimeout)
 	defer cancel()
 	from := f.seq
-	if !f.isLoaded() {
+	// After several silences the next entry is likely large, and would hold up the consumer's making.
+	if !f.isLoaded() || f.silences > 1 {
 		return f.newConsumer(ctx, stream, from)
 	}
 	var creating sync.WaitGroup
@@ -53,6 +55,19 @@ func (j *Journal) newConsumer(ctx context.Context, stream jetstream.Stream, from
 	limit := max(8<<20, 2*j.config.MaxPayload)
 	return consumer.Messages(jetstream.PullMaxMessagesWithBytesLimit(mostEntries, limit),
 		jetstream.PullHeartbeat(heartbeat), jetstream.WithMessagesErrOnMissingHeartbeat(true))
+}
+
+// next gives up on a consumer that is silent. So seems one whose entry is still on its way
+// over a slow link, and the next would fare no better: each gets twice as long as the last.
+func (f *follower) next(messages jetstream.MessagesContext) (message jetstream.Msg, err error) {
+	for range backOff(f.silences) {
+		// Ticks come more often than this, unless the consumer's replica is cut off.
+		if message, err = messages.Next(jetstream.NextMaxWait(reachTimeout)); !errors.Is(err, jetstream.ErrNoHeartbeat) {
+			return message, err
+		}
+	}
+	f.silences++
+	return nil, err
 }
 
 // readByRequests applies entries until ctx ends. It stops before a break or an entry that

@@ -20,6 +20,8 @@ type follower struct {
 	time int64
 	// shortSince is when the stream was first seen to end before that entry.
 	shortSince time.Time
+	// silences counts the consumers that have gone silent since that entry.
+	silences int
 }
 
 func (j *Journal) follow() {
@@ -62,8 +64,7 @@ func (f *follower) consume() error {
 		now = time.Now()
 	}
 	for delivery, anchored := uint64(1), f.seq == 0; ; delivery++ {
-		// Ticks come more often than this, unless the consumer's replica is cut off.
-		message, err := messages.Next(jetstream.NextMaxWait(reachTimeout))
+		message, err := f.next(messages)
 		if err != nil {
 			return err
 		}
@@ -156,7 +157,7 @@ func (f *follower) apply(entry *Entry, data []byte) error {
 	if f.seq == 0 {
 		f.config.Reader.Restart()
 	}
-	f.seq, f.time = entry.Seq, entry.Time
+	f.seq, f.time, f.silences = entry.Seq, entry.Time, 0
 	f.config.Reader.Apply(entry)
 	if entry.Own {
 		f.mu.Lock()

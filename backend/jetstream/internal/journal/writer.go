@@ -132,13 +132,17 @@ func (j *Journal) pack() *sentEntry {
 
 const retryPause = 50 * time.Millisecond
 
+// backOff is by what to multiply the time allowed for a transfer, after so many ran out of it.
+func backOff(failures int) int { return 1 << min(failures, 4) }
+
 // publish repeats the entry under one id, which the engine stores once within its duplicate
 // window, until it is acknowledged or nobody waits for it any more.
 func (j *Journal) publish(entry *sentEntry, data []byte) error {
 	const bytesPerMillisecond = 8 << 10
-	timeout := 500*time.Millisecond + time.Duration(len(data)/bytesPerMillisecond)*time.Millisecond
-	for {
-		ctx, cancel := context.WithTimeout(j.ctx, timeout)
+	for tries := 0; ; tries++ {
+		// Copies of a large entry must not come faster than a slow link or server can take them.
+		transfer := time.Duration(backOff(tries)*(len(data)/bytesPerMillisecond)) * time.Millisecond
+		ctx, cancel := context.WithTimeout(j.ctx, 500*time.Millisecond+transfer)
 		_, err := j.config.JetStream.Publish(ctx, j.config.Stream.Subjects[0], data,
 			jetstream.WithMsgID(entry.name.String()), jetstream.WithRetryAttempts(0))
 		cancel()
