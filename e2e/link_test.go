@@ -214,6 +214,22 @@ func TestNoSendOvertakesOneThatTheHubsLogFailed(t *testing.T) {
 	})
 }
 
+func TestAnEdgeIsReadyWithinASecondOfTheOneAboveIt(t *testing.T) {
+	withLink(t, hermod.Options{}, func(l *linked) {
+		leaf := l.anotherEdge(l.edge)
+		for range 10 {
+			l.cut()
+			time.Sleep(20 * time.Second)
+			l.mend()
+			began := time.Now()
+			leaf.AwaitReadiness(http.StatusOK)
+			if took := time.Since(began); took > 1100*time.Millisecond {
+				l.Fatalf("it took %v more", took)
+			}
+		}
+	})
+}
+
 func TestRedialsBackOffAndAreLoggedOnce(t *testing.T) {
 	withLink(t, hermod.Options{}, func(l *linked) {
 		for range 8 { // a link that never stays up is no reason to hurry

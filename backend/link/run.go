@@ -12,10 +12,12 @@ import (
 )
 
 // The wait before a redial doubles from the first to the longest, and starts over after a
-// link that was up for healthyFor.
+// link that was up for healthyFor. An upstream that answers but is not ready is asked more
+// often, since the waits add up along a chain.
 const (
 	firstRedial   = 50 * time.Millisecond
 	longestRedial = 4 * time.Second
+	unreadyRedial = time.Second
 	healthyFor    = 5 * time.Second
 )
 
@@ -32,8 +34,12 @@ type reader struct {
 func (e *edge) run(ctx context.Context) {
 	for wait := firstRedial; ; wait = min(2*wait, longestRedial) {
 		e.dials, e.caughtUp = e.dials+1, time.Time{}
-		if !e.lose(e.serve(ctx)) {
+		cause := e.serve(ctx)
+		if !e.lose(cause) {
 			return
+		}
+		if errors.As(cause, new(unready)) {
+			wait = min(wait, unreadyRedial)
 		}
 		if !e.caughtUp.IsZero() && time.Since(e.caughtUp) >= healthyFor {
 			wait = firstRedial
