@@ -97,6 +97,24 @@ func TestMatsSocketSessionsOlderThanTheLogAreLearntFromOtherNodes(t *testing.T) 
 	}
 }
 
+func TestMatsSocketIsNotTakenOverByAnEdgeThatMissedItsNewerHello(t *testing.T) {
+	withLink(t, hermod.Options{Retain: -1}, func(l *linked) {
+		c := newMats(l.T, "a").connect(l.hub, "SUB_OK a").cut()
+		synctest.Wait()
+		l.line.Stall(fromLog)
+		abandoned := c.clone().greet(l.edge)
+		synctest.Wait()
+		l.cut()
+		l.line.Stall(0)
+		time.Sleep(time.Second)
+		c.connect(l.hub, "SUB_OK a")
+		time.Sleep(time.Second)
+		l.mend()
+		abandoned.ExpectClose(4002)
+		c.expectOnly(publish(l.hub, "a", "1")...)
+	})
+}
+
 func TestMatsSocketTellsOfALateSUBThatCameWithARefusedHello(t *testing.T) {
 	b := startForMats(t, hermod.Options{Authorizer: timedTokens})
 	c := newMats(t, "early", "")

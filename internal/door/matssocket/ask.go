@@ -69,6 +69,7 @@ func (s *Sessions) answer(ask *record) *record {
 		return nil
 	}
 	r := &record{Op: opTell, Session: known.key, Epoch: known.epoch, User: known.user, Question: ask.Question}
+	r.Held = time.Since(known.claimed).Milliseconds()
 	r.Topics = make(map[string]string, len(known.topics))
 	for name, position := range known.topics {
 		r.Topics[name] = formatPosition(position)
@@ -77,14 +78,14 @@ func (s *Sessions) answer(ask *record) *record {
 }
 
 // noteTell needs s.mu.
-func (s *Sessions) noteTell(r *record, known *session) {
+func (s *Sessions) noteTell(r *record, known *session, written time.Time) {
 	if known != nil && known.asked == r.Question {
 		known.asked = ""
 	}
 	if answer := s.questions.Get(r.Question); answer != nil {
 		s.questions.Delete(r.Question)
 		told := &session{key: r.Session}
-		told.apply(r, backend.ID{}, time.Time{})
+		told.apply(r, backend.ID{}, written.Add(-time.Duration(r.Held)*time.Millisecond))
 		answer <- told
 	}
 }

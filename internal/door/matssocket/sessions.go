@@ -43,7 +43,7 @@ func (s *Sessions) Note(m *backend.Message, age time.Duration) {
 	case r.Op == opAsk:
 		s.noteAsk(&r, known, age)
 	case r.Op == opTell:
-		s.noteTell(&r, known)
+		s.noteTell(&r, known, written)
 	case r.Op == opEnd:
 		s.forget(known)
 		for _, c := range s.attached.Get(r.Session) {

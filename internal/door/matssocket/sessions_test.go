@@ -1,11 +1,13 @@
 package matssocket
 
 import (
+	"encoding/json"
 	"fmt"
 	"maps"
 	"strconv"
 	"strings"
 	"testing"
+	"testing/synctest"
 	"time"
 
 	"github.com/hermod-broker/hermod/backend"
@@ -52,6 +54,26 @@ func TestASessionIsInDoubtUntilItIsSetAgain(t *testing.T) {
 			t.Errorf("after %s, a set did not help", text)
 		}
 	}
+}
+
+// Were its claim taken for new, a session from a node whose clock is ahead could never resume here.
+func TestAnAnswerDatesItsEpochByTheAskersClock(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		var teller, asker Sessions
+		show(&teller, 1, `{"matssocket":1,"op":"set","session":"k","epoch":9000000000000000}`)
+		claimed := time.Now()
+		time.Sleep(time.Minute)
+
+		answer := make(chan *session, 1)
+		asker.questions.Set("q", answer)
+		show(&teller, 2, `{"matssocket":1,"op":"ask","session":"k","question":"q"}`)
+		tell := teller.answer(&record{Session: "k", Question: "q"})
+		tell.Version = recordVersion
+		text, _ := json.Marshal(tell)
+		if show(&asker, 3, string(text)); !(<-answer).claimed.Equal(claimed) {
+			t.Errorf("%s does not date the epoch a minute back", text)
+		}
+	})
 }
 
 func TestSessionsAreBoundedForEachUserAndInAll(t *testing.T) {
