@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"net/http"
 	"net/http/httptest"
+	"slices"
 	"strconv"
 	"strings"
 	"sync"
@@ -192,6 +193,25 @@ func TestNoSendOvertakesTheRetryOfOneThatFailed(t *testing.T) {
 		s.Send("/pub/a\r\nlater")
 		log.release(nil)
 		receiver.Expect("later")
+	})
+}
+
+func TestTheEarliestSendIsRetriedFirstThoughALaterOneFailedSooner(t *testing.T) {
+	log := &heldLog{Backend: memory.New()}
+	brokertest.Bubble(t, hermod.Options{Backend: log}, func(t *testing.T, b *brokertest.Broker) {
+		const first, second = "/pub/a?key=1\r\nfirst", "/pub/a?key=2\r\nsecond"
+		receiver, s := b.Dial("/sub/a"), b.Dial("/multi")
+		for _, request := range []string{first, second} {
+			s.Send(request)
+			synctest.Wait()
+		}
+		slices.Reverse(log.waiting)
+		log.release(errHeldTooLong)
+
+		s.Send(first)
+		s.Send(second)
+		log.release(nil)
+		receiver.Expect("first", "second")
 	})
 }
 

@@ -11,6 +11,7 @@ import (
 type batch struct {
 	hub      *Hub
 	session  *Session
+	number   uint64 // among the session's
 	bytes    int64
 	jobs     bool
 	messages []backend.Message

@@ -19,6 +19,7 @@ var errFenced = wire.Errorf(wire.Unavailable, "an earlier send of this connectio
 // retried. It also ends by itself, since a client may have no keys or may not retry.
 type fence struct {
 	retry backend.Key
+	batch uint64 // the number of the one that the retry was in
 	until time.Time
 }
 
@@ -29,17 +30,22 @@ func (b *batch) fence() *atomic.Pointer[fence] {
 	return &b.session.logFence
 }
 
-// raiseFence follows the failure of the batch's message at.
+// raiseFence follows the failure of the batch's message at. A batch that is refused at
+// once can be answered before an earlier one, whose retry must then come first.
 func (b *batch) raiseFence(at int, err error) {
 	if errors.Is(err, backend.ErrQueueFull) {
 		return
 	}
-	now := time.Now()
-	raised := &fence{b.messages[at].Key, now.Add(fenceTime)}
-	if earlier := b.fence().Load(); earlier != nil && now.Before(earlier.until) {
-		raised.retry = earlier.retry
+	for {
+		now, standing := time.Now(), b.fence().Load()
+		raised := &fence{b.messages[at].Key, b.number, now.Add(fenceTime)}
+		if standing != nil && now.Before(standing.until) && standing.batch <= b.number {
+			raised.retry, raised.batch = standing.retry, standing.batch
+		}
+		if b.fence().CompareAndSwap(standing, raised) {
+			return
+		}
 	}
-	b.fence().Store(raised)
 }
 
 // passFence refuses the messages that a fence stops, and reports whether any are left.

@@ -114,7 +114,8 @@ func (s *Session) Send(req *wire.Request, body []byte, isBinary bool) error {
 	}
 	if s.batch == nil {
 		s.batch = s.hub.batches.Get().(*batch)
-		s.batch.session, s.batch.jobs = s, req.Route == wire.Push
+		s.batches++
+		s.batch.session, s.batch.number, s.batch.jobs = s, s.batches, req.Route == wire.Push
 	}
 	s.sender.compose(s.batch.add(req, len(body)), req, body, isBinary)
 	return nil

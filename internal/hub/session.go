@@ -26,6 +26,7 @@ type Session struct {
 	pusher *pusher // of a patient client
 	worker *worker // guarded by dispatcher.mu
 
+	batches             uint64 // counts them
 	logFence, jobsFence atomic.Pointer[fence]
 
 	mu            sync.Mutex
