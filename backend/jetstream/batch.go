@@ -35,6 +35,7 @@ const headroom = 1 << 10
 // writeBatch writes the messages in order, in items that each begin with the header.
 // done is not called before the batch's release.
 func writeBatch(j *journal.Journal, header []byte, messages []backend.Message, done backend.Done) *batch {
+	series := j.Series()
 	b := &batch{messages: messages, done: done, open: 1, accepted: len(messages)}
 	for from := 0; from < len(messages); {
 		to, size := from, len(header)
@@ -58,7 +59,7 @@ func writeBatch(j *journal.Journal, header []byte, messages []backend.Message, d
 			w.Message(&messages[i], previous)
 			previous = &messages[i]
 		}
-		if err := j.TryWrite(w, &part{batch: b, from: from, messages: messages[from:to]}); err != nil {
+		if err := series.TryWrite(w, &part{batch: b, from: from, messages: messages[from:to]}); err != nil {
 			b.settle(from, err)
 			break
 		}

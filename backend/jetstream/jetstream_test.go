@@ -83,6 +83,43 @@ func TestEntryThatTakesLongToArriveIsReadAllTheSame(t *testing.T) {
 	n.send(messages("t", "behind it")...)
 }
 
+func TestEachOfSeveralSlowEntriesDoesNotCostNewConsumers(t *testing.T) {
+	t.Parallel()
+	e := startEngine(t)
+	writer, n := e.join(Options{}), e.join(Options{})
+	large := strings.Repeat("x", 1_000_000)
+	n.link.slow.Store(true)
+	defer n.link.slow.Store(false)
+	writer.send(messages("t", large, large, large, large)...)
+	n.until("the first has come", func() bool { return len(n.recorded) > 0 })
+
+	created := must(e.admin.Conn().SubscribeSync("$JS.EVENT.ADVISORY.CONSUMER.CREATED." + logStream + ".*"))
+	for count := 2; count <= 4; count++ {
+		n.until("the next has come", func() bool { return len(n.recorded) >= count })
+	}
+	if consumers, _, _ := created.Pending(); consumers > 2 {
+		t.Errorf("three entries took %d consumers", consumers)
+	}
+}
+
+func TestNothingIsStoredBehindAFailureThatIsStillBeingTold(t *testing.T) {
+	t.Parallel()
+	e := startEngine(t)
+	n := e.join(Options{})
+	config := e.stream(logStream).CachedInfo().Config
+	config.MaxMsgSize = 1 << 10
+	must(e.admin.UpdateStream(t.Context(), config))
+
+	later := make(chan error, 1)
+	n.Append(messages("t", strings.Repeat("refused", 1<<10)), func(int, error) {
+		n.Append(messages("t", "sent in ignorance"), func(_ int, err error) { later <- err })
+	})
+	if <-later == nil {
+		t.Error("a message was stored behind one whose failure its sender could not know")
+	}
+	eventually(t, "sends work again", func() bool { return n.try(n.Append, messages("t", "afterwards")) == nil })
+}
+
 func TestCallsAfterCloseAreRefusedOrIgnored(t *testing.T) {
 	t.Parallel()
 	n := startEngine(t).join(Options{})

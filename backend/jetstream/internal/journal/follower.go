@@ -20,7 +20,7 @@ type follower struct {
 	time int64
 	// shortSince is when the stream was first seen to end before that entry.
 	shortSince time.Time
-	// silences counts the consumers that have gone silent since that entry.
+	// silences counts the consumers that have gone silent since the node last caught up.
 	silences int
 }
 
@@ -92,6 +92,9 @@ func (f *follower) consume() error {
 		if err := f.apply(&entry, message.Data()); err != nil {
 			return err
 		}
+		if meta.NumPending == 0 {
+			f.silences = 0
+		}
 	}
 }
 
@@ -157,7 +160,7 @@ func (f *follower) apply(entry *Entry, data []byte) error {
 	if f.seq == 0 {
 		f.config.Reader.Restart()
 	}
-	f.seq, f.time, f.silences = entry.Seq, entry.Time, 0
+	f.seq, f.time = entry.Seq, entry.Time
 	f.config.Reader.Apply(entry)
 	if entry.Own {
 		f.mu.Lock()

@@ -97,6 +97,9 @@ type Journal struct {
 	lastLoad    time.Time                // when the loading last got further
 	fatal       error
 	closed      bool
+
+	// Calls of giveUp: those that have begun, and those that have told all their waiters.
+	failures, failuresTold uint64
 }
 
 // New returns a journal that queues items until it is started.

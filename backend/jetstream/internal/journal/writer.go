@@ -60,9 +60,38 @@ func (j *Journal) Write(data []byte, waiter Waiter) {
 // TryWrite is Write for a caller that holds a lock which the waiter needs. If it
 // returns an error, the waiter is not called.
 func (j *Journal) TryWrite(data []byte, waiter Waiter) error {
-	it := item{data, waiter, time.Now().Add(writeTimeout)}
 	j.mu.Lock()
 	defer j.mu.Unlock()
+	return j.enqueue(data, waiter)
+}
+
+// Series writes items that must not be stored behind one that has failed.
+type Series struct {
+	journal      *Journal
+	failuresTold uint64
+}
+
+// Series is for a caller that knows of each failure whose waiter has been told by now.
+func (j *Journal) Series() Series {
+	j.mu.Lock()
+	defer j.mu.Unlock()
+	return Series{j, j.failuresTold}
+}
+
+// TryWrite is [Journal.TryWrite], but refuses the item if there has been any other failure.
+func (s Series) TryWrite(data []byte, waiter Waiter) error {
+	j := s.journal
+	j.mu.Lock()
+	defer j.mu.Unlock()
+	if j.failures != s.failuresTold && j.fatal == nil && !j.closed {
+		return j.outOfReach(j.trouble)
+	}
+	return j.enqueue(data, waiter)
+}
+
+// enqueue needs j.mu.
+func (j *Journal) enqueue(data []byte, waiter Waiter) error {
+	it := item{data, waiter, time.Now().Add(writeTimeout)}
 	switch {
 	case j.closed:
 		return ErrClosed
@@ -139,9 +168,9 @@ func backOff(failures int) int { return 1 << min(failures, 4) }
 // window, until it is acknowledged or nobody waits for it any more.
 func (j *Journal) publish(entry *sentEntry, data []byte) error {
 	const bytesPerMillisecond = 8 << 10
-	for tries := 0; ; tries++ {
+	for timeouts := 0; ; {
 		// Copies of a large entry must not come faster than a slow link or server can take them.
-		transfer := time.Duration(backOff(tries)*(len(data)/bytesPerMillisecond)) * time.Millisecond
+		transfer := time.Duration(backOff(timeouts)*(len(data)/bytesPerMillisecond)) * time.Millisecond
 		ctx, cancel := context.WithTimeout(j.ctx, 500*time.Millisecond+transfer)
 		_, err := j.config.JetStream.Publish(ctx, j.config.Stream.Subjects[0], data,
 			jetstream.WithMsgID(entry.name.String()), jetstream.WithRetryAttempts(0))
@@ -152,6 +181,9 @@ func (j *Journal) publish(entry *sentEntry, data []byte) error {
 		j.noteTrouble(err)
 		if isRefusal(err) {
 			return err
+		}
+		if errors.Is(err, context.DeadlineExceeded) {
+			timeouts++
 		}
 		if !j.pause(retryPause) || !j.awaited(entry) {
 			return nil
@@ -191,8 +223,14 @@ func (j *Journal) giveUp(err error) {
 	j.mu.Lock()
 	entries, queue := j.takeSent(j.entries+1), j.queue
 	j.queue, j.queuedBytes = nil, 0
+	j.failures++
 	j.mu.Unlock()
+
 	fail(append(entries, &sentEntry{items: queue}), err)
+
+	j.mu.Lock()
+	defer j.mu.Unlock()
+	j.failuresTold++
 }
 
 // takeSent returns in order the entries with a number below before. It needs j.mu.
