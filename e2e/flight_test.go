@@ -198,7 +198,7 @@ func TestNoSendOvertakesTheRetryOfOneThatFailed(t *testing.T) {
 
 func TestTheEarliestSendIsRetriedFirstThoughALaterOneFailedSooner(t *testing.T) {
 	log := &heldLog{Backend: memory.New()}
-	brokertest.Bubble(t, hermod.Options{Backend: log}, func(t *testing.T, b *brokertest.Broker) {
+	brokertest.Bubble(t, hermod.Options{Backend: log}, func(_ *testing.T, b *brokertest.Broker) {
 		const first, second = "/pub/a?key=1\r\nfirst", "/pub/a?key=2\r\nsecond"
 		receiver, s := b.Dial("/sub/a"), b.Dial("/multi")
 		for _, request := range []string{first, second} {
