@@ -69,7 +69,7 @@ func (s *Sessions) answer(ask *record) *record {
 		return nil
 	}
 	r := &record{Op: opTell, Session: known.key, Epoch: known.epoch, User: known.user, Question: ask.Question}
-	r.Held = time.Since(known.claimed).Milliseconds()
+	r.Held = (time.Since(known.claimed) + time.Millisecond - 1).Milliseconds()
 	r.Topics = make(map[string]string, len(known.topics))
 	for name, position := range known.topics {
 		r.Topics[name] = formatPosition(position)

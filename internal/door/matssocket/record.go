@@ -24,7 +24,8 @@ type record struct {
 	Topics map[string]string `json:"topics,omitempty"`
 	// Question pairs a tell with its ask.
 	Question string `json:"question,omitempty"`
-	// Held is in a tell for how many milliseconds the epoch has lasted.
+	// Held is in a tell for how many milliseconds the epoch has lasted. It is rounded up,
+	// lest the claim seem newer than a handshake that followed it.
 	Held int64 `json:"held,omitempty"`
 }
 
