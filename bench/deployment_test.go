@@ -2,7 +2,6 @@ package bench_test
 
 import (
 	"fmt"
-	"net"
 	"net/http"
 	"strings"
 	"testing"
@@ -11,6 +10,7 @@ import (
 	"github.com/nats-io/nats-server/v2/server"
 
 	"github.com/hermod-broker/hermod/internal/brokertest/binary"
+	"github.com/hermod-broker/hermod/internal/brokertest/freeport"
 )
 
 // modes start a deployment and return its nodes.
@@ -43,25 +43,12 @@ func startOnNATS(b *testing.B) []*binary.Process {
 }
 
 func startCluster(b *testing.B) (nodes []*binary.Process) {
-	peers := freeAddresses(b, 3)
+	peers := freeport.Several(b, 3)
 	for i, peer := range peers {
 		nodes = append(nodes, binary.Start(b, "--data", b.TempDir(), "--node", fmt.Sprint("n", i), "--cluster", peer,
 			"--peers", strings.Join(peers, ","), "--cluster-secret", strings.Repeat("s", 32)))
 	}
 	return nodes
-}
-
-// freeAddresses holds each until it has all, so that none comes twice.
-func freeAddresses(b *testing.B, n int) (addresses []string) {
-	for range n {
-		listener, err := net.Listen("tcp", "127.0.0.1:0")
-		if err != nil {
-			b.Fatal(err)
-		}
-		defer listener.Close()
-		addresses = append(addresses, listener.Addr().String())
-	}
-	return addresses
 }
 
 func awaitReady(b *testing.B, node *binary.Process) {

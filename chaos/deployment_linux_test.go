@@ -2,7 +2,6 @@ package chaos
 
 import (
 	"context"
-	"fmt"
 	"net"
 	"os"
 	"path/filepath"
@@ -18,6 +17,7 @@ import (
 	"github.com/nats-io/nats.go/jetstream"
 
 	"github.com/hermod-broker/hermod/internal/brokertest/binary"
+	"github.com/hermod-broker/hermod/internal/brokertest/freeport"
 	"github.com/hermod-broker/hermod/internal/brokertest/proxy"
 )
 
@@ -42,16 +42,7 @@ type node struct {
 }
 
 func newNode(t testing.TB, i int) *node {
-	return &node{t: t, name: string(rune('a' + i)), url: "http://" + reserve(t)}
-}
-
-// reserve returns an address that stays free while its server is down: the system hands
-// out no port that is taken on 127.0.0.1, and the address has that port on 127.0.0.2.
-func reserve(t testing.TB) string {
-	holder, err := net.Listen("tcp", "127.0.0.1:0")
-	must(t, err)
-	t.Cleanup(func() { _ = holder.Close() })
-	return fmt.Sprint("127.0.0.2:", holder.Addr().(*net.TCPAddr).Port)
+	return &node{t: t, name: string(rune('a' + i)), url: "http://" + freeport.Reserve(t)}
 }
 
 func must(t testing.TB, err error) {
@@ -78,7 +69,7 @@ func (n *node) useDisk() {
 func inCluster(t testing.TB) (d deployment) {
 	var routes []string
 	for i := range 3 {
-		d.nodes, routes = append(d.nodes, newNode(t, i)), append(routes, reserve(t))
+		d.nodes, routes = append(d.nodes, newNode(t, i)), append(routes, freeport.Reserve(t))
 	}
 	for i, n := range d.nodes {
 		var peers []string
@@ -99,7 +90,7 @@ func inCluster(t testing.TB) (d deployment) {
 }
 
 func onNATS(t testing.TB) deployment {
-	d := deployment{nats: &natsServer{t: t, address: reserve(t), dir: t.TempDir()}}
+	d := deployment{nats: &natsServer{t: t, address: freeport.Reserve(t), dir: t.TempDir()}}
 	d.nats.start()
 	t.Cleanup(func() { d.nats.stop() })
 	for i := range 2 {

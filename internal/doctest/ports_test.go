@@ -4,36 +4,30 @@ package doctest
 
 import (
 	"fmt"
-	"math/rand/v2"
-	"net"
 	"regexp"
-	"strconv"
 	"strings"
-	"sync/atomic"
+	"testing"
+
+	"github.com/hermod-broker/hermod/internal/brokertest/freeport"
 )
 
 // ports gives each port that the manual names a free address on loopback.
-type ports map[string]string
+type ports struct {
+	t     *testing.T
+	given map[string]string
+}
 
 var (
 	localAddress = regexp.MustCompile(`(?:127\.0\.0\.1|localhost|0\.0\.0\.0|\[::1?\]|\*):(\d+)`)
 	anyAddress   = regexp.MustCompile(`\w://[^\s/'"` + "`" + `,;)?]+|[\w.-]+\.\w+:\d+`)
 	substituted  = regexp.MustCompile(`(^|/)127\.0\.0\.1:\d+$`)
-
-	firstPort  = rand.Int32N(10_000)
-	portsTried atomic.Int32
 )
 
-// address stays below the ports that the system hands out, so that no other test is given it meanwhile.
 func (p ports) address(shown string) string {
-	for p[shown] == "" {
-		port := 20_000 + (firstPort+portsTried.Add(1))%10_000
-		if listener, err := net.Listen("tcp", "127.0.0.1:"+strconv.Itoa(int(port))); err == nil {
-			p[shown] = listener.Addr().String()
-			listener.Close()
-		}
+	if p.given[shown] == "" {
+		p.given[shown] = freeport.Reserve(p.t)
 	}
-	return p[shown]
+	return p.given[shown]
 }
 
 func (p ports) substitute(text string) string {

@@ -39,7 +39,7 @@ type terminal struct {
 func newTerminal(t *testing.T) *terminal {
 	ctx, cancel := context.WithTimeout(t.Context(), 2*time.Minute)
 	t.Cleanup(cancel)
-	term := &terminal{t: t, ctx: ctx, dir: t.TempDir(), bin: t.TempDir(), ports: ports{}}
+	term := &terminal{t: t, ctx: ctx, dir: t.TempDir(), bin: t.TempDir(), ports: ports{t, map[string]string{}}}
 	must(t, os.Symlink(binary.Path(), filepath.Join(term.bin, "hermod")))
 	for _, tool := range tools {
 		if path, err := exec.LookPath(tool); err == nil {

@@ -12,12 +12,13 @@ import (
 
 	"github.com/hermod-broker/hermod/client"
 	"github.com/hermod-broker/hermod/internal/brokertest/binary"
+	"github.com/hermod-broker/hermod/internal/brokertest/freeport"
 	"github.com/hermod-broker/hermod/internal/brokertest/proxy"
 )
 
 func TestClusterKeepsOutANodeWithAnotherSecret(t *testing.T) {
 	t.Parallel()
-	addresses := freeAddresses(t, 4)
+	addresses := freeport.Several(t, 4)
 	peers := addresses[:3]
 	var nodes []*broker
 	for i, address := range addresses {
@@ -64,7 +65,7 @@ func addressOf(p *proxy.Proxy) string { return strings.TrimPrefix(p.URL, "http:/
 
 func TestNodesConnectOnlyThroughPeers(t *testing.T) {
 	t.Parallel()
-	listen := freeAddresses(t, 3)
+	listen := freeport.Several(t, 3)
 	var proxies []*proxy.Proxy
 	var peers []string
 	for _, address := range listen {
@@ -86,7 +87,7 @@ func TestNodesConnectOnlyThroughPeers(t *testing.T) {
 
 func TestClientPortOfANodeIsLocalAndClosedToOthers(t *testing.T) {
 	t.Parallel()
-	peers := freeAddresses(t, 3)
+	peers := freeport.Several(t, 3)
 	address := openNode(t, "a", peers[0], peers).server.server.Addr().(*net.TCPAddr)
 	if !address.IP.IsLoopback() {
 		t.Fatalf("the client port is on %v", address)
@@ -103,12 +104,12 @@ func TestClusterPortInUseIsNamed(t *testing.T) {
 	must(t, err)
 	defer taken.Close()
 	address := taken.Addr().String()
-	wantRefusal(t, nodeArgs(t.TempDir(), 1, address, append(freeAddresses(t, 2), address), secret), 1, address)
+	wantRefusal(t, nodeArgs(t.TempDir(), 1, address, append(freeport.Several(t, 2), address), secret), 1, address)
 }
 
 func TestFirstNodeSaysThatItWaitsForItsPeers(t *testing.T) {
 	t.Parallel()
-	peers := freeAddresses(t, 3)
+	peers := freeport.Several(t, 3)
 	first := watch(t, binary.Start(t, nodeArgs(t.TempDir(), 0, peers[0], peers, secret)...))
 	first.AwaitLog(`msg="waiting for peers" cause="this node is connected to 0 of its 2 peers`)
 	if first.AwaitLog("not ready"); strings.Contains(first.Stderr(), "deadline exceeded") {

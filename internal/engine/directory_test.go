@@ -11,6 +11,7 @@ import (
 	"testing"
 
 	"github.com/hermod-broker/hermod/backend"
+	"github.com/hermod-broker/hermod/internal/brokertest/freeport"
 )
 
 // checksum covers the names, modes, times and contents of all in dir.
@@ -32,7 +33,7 @@ func checksum(t *testing.T, dir string) string {
 
 func TestUnfitDirectoryIsRefusedAndLeftUntouched(t *testing.T) {
 	t.Parallel()
-	peers := freeAddresses(t, 3)
+	peers := freeport.Several(t, 3)
 	alone := func(dir string) []string { return []string{"--data", dir} }
 	asNode1 := func(dir string) []string { return nodeArgs(dir, 1, peers[0], peers, secret) }
 	file := func(name, content string) func(*testing.T, string) {

@@ -14,6 +14,7 @@ import (
 	"time"
 
 	"github.com/hermod-broker/hermod/client"
+	"github.com/hermod-broker/hermod/internal/brokertest/freeport"
 )
 
 // smallDisk makes dir a file system of its own, and returns it.
@@ -84,7 +85,7 @@ func TestFullDiskRefusesSendsAndLosesNothing(t *testing.T) {
 func TestClusterWhoseDisksFillInTurnLosesNoJob(t *testing.T) {
 	t.Parallel()
 	const roomy, large = 64 << 20, 400_000
-	peers, nodes := freeAddresses(t, 3), make([]*broker, 3)
+	peers, nodes := freeport.Several(t, 3), make([]*broker, 3)
 	var dirs, disks []string
 	for i := range nodes {
 		// A node writes an entry to its Raft log and then to its stream, and either may be the write

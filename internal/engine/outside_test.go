@@ -13,6 +13,7 @@ import (
 	"github.com/nats-io/nkeys"
 
 	"github.com/hermod-broker/hermod/client"
+	"github.com/hermod-broker/hermod/internal/brokertest/freeport"
 	"github.com/hermod-broker/hermod/internal/brokertest/proxy"
 )
 
@@ -42,7 +43,7 @@ func TestUnusableNATSIsNamedWithoutCredentials(t *testing.T) {
 	t.Parallel()
 	guarded := startNATS(t, &server.Options{JetStream: true, Authorization: "token"}).Addr().String()
 	plain := startNATS(t, &server.Options{Username: "u", Password: "hunter2"}).Addr().String()
-	absent := freeAddresses(t, 1)[0]
+	absent := freeport.Reserve(t)
 	for url, cause := range map[string]string{
 		"nats://u:hunter2@" + absent: "cannot connect to NATS at " + absent,
 		"nats://hunter2@" + guarded:  "NATS at " + guarded + " refuses the credentials",
@@ -58,7 +59,7 @@ func TestNATSWithAPasswordAndMutualTLS(t *testing.T) {
 	t.Parallel()
 	certificate, key, security := loopbackTLS(t)
 	s := startNATS(t, &server.Options{JetStream: true, Username: "u", Password: "hunter2/,", TLSConfig: security, TLSVerify: true, TLSTimeout: 10})
-	url := "tls://u:hunter2%2F%2C@" + freeAddresses(t, 1)[0] + ",tls://u:hunter2%2F%2C@" + s.Addr().String()
+	url := "tls://u:hunter2%2F%2C@" + freeport.Reserve(t) + ",tls://u:hunter2%2F%2C@" + s.Addr().String()
 	own := []string{"--nats", url, "--nats-cert", certificate, "--nats-key", key}
 	wantRefusal(t, own, 1, "cannot connect to NATS")
 	wantRefusal(t, []string{"--nats", url, "--nats-ca", certificate}, 1, "NATS at")

@@ -10,6 +10,7 @@ import (
 	"github.com/hermod-broker/hermod/backend"
 	"github.com/hermod-broker/hermod/backend/backendtest"
 	"github.com/hermod-broker/hermod/backend/jetstream"
+	"github.com/hermod-broker/hermod/internal/brokertest/freeport"
 )
 
 func mustOpen(t *testing.T, config Config) backend.Backend {
@@ -37,7 +38,7 @@ func TestRulesOnAnOutsideNATS(t *testing.T) {
 // Closing what Open returns would stop a node, so the rules share the engines below it.
 func TestRulesOnACluster(t *testing.T) {
 	t.Parallel()
-	peers := freeAddresses(t, 3)
+	peers := freeport.Several(t, 3)
 	var engines []*engine
 	for i, address := range peers {
 		engines = append(engines, openNode(t, fmt.Sprint("n", i), address, peers))

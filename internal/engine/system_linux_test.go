@@ -8,6 +8,8 @@ import (
 	"strings"
 	"syscall"
 	"testing"
+
+	"github.com/hermod-broker/hermod/internal/brokertest/freeport"
 )
 
 // listeners returns the addresses, as /proc spells them, on which a process takes TCP.
@@ -40,7 +42,7 @@ func TestDataOpensNoPort(t *testing.T) {
 
 func TestSignalDuringStartEndsTheBroker(t *testing.T) {
 	t.Parallel()
-	dir, peers := t.TempDir(), freeAddresses(t, 3)
+	dir, peers := t.TempDir(), freeport.Several(t, 3)
 	p := brokerWith(nodeArgs(dir, 1, peers[0], peers, secret)...).Launch(t) // it waits for the others
 	eventually(t, "the node has begun to start", func() bool {
 		_, err := os.Stat(filepath.Join(dir, markerName))

@@ -7,6 +7,7 @@ import (
 	"testing"
 
 	"github.com/hermod-broker/hermod/backend"
+	"github.com/hermod-broker/hermod/internal/brokertest/freeport"
 	"github.com/hermod-broker/hermod/internal/engine"
 )
 
@@ -20,14 +21,7 @@ func Data(t testing.TB) []backend.Backend {
 // seconds to become ready, so most tests share [Servers] instead.
 func Cluster(t testing.TB) (nodes []backend.Backend) {
 	t.Helper()
-	routes, err := freeRoutes(3)
-	if err != nil {
-		t.Fatal(err)
-	}
-	config := engine.Config{Secret: rand.Text() + rand.Text()}
-	for _, route := range routes {
-		config.Peers = append(config.Peers, route.Host)
-	}
+	config := engine.Config{Secret: rand.Text() + rand.Text(), Peers: freeport.Several(t, 3)}
 	for i, peer := range config.Peers {
 		config.Dir, config.Node, config.Cluster = t.TempDir(), "n"+strconv.Itoa(i), peer
 		nodes = append(nodes, open(t, config))

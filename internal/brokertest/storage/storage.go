@@ -5,7 +5,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"net"
 	"net/url"
 	"os"
 	"path/filepath"
@@ -19,6 +18,7 @@ import (
 	"github.com/nats-io/nats.go/jetstream"
 
 	"github.com/hermod-broker/hermod/backend"
+	"github.com/hermod-broker/hermod/internal/brokertest/freeport"
 	"github.com/hermod-broker/hermod/internal/engine"
 )
 
@@ -28,6 +28,7 @@ const patience = 30 * time.Second
 type Servers struct {
 	dir         string
 	servers     []*server.Server
+	releases    []func() // of the ports
 	deployments atomic.Int64
 }
 
@@ -37,7 +38,7 @@ func StartServers(n int) (_ *Servers, err error) {
 	if s.dir, err = os.MkdirTemp("", "hermod-nats"); err != nil {
 		return nil, err
 	}
-	routes, err := freeRoutes(n)
+	routes, err := s.reserveRoutes(n)
 	for i := 0; i < n && err == nil; i++ {
 		err = s.add(routes, i)
 	}
@@ -52,14 +53,13 @@ func StartServers(n int) (_ *Servers, err error) {
 	return s, nil
 }
 
-func freeRoutes(n int) (routes []*url.URL, err error) {
+func (s *Servers) reserveRoutes(n int) (routes []*url.URL, err error) {
 	for range n {
-		listener, err := net.Listen("tcp", "127.0.0.1:0")
+		address, release, err := freeport.Hold()
 		if err != nil {
 			return nil, err
 		}
-		defer listener.Close()
-		routes = append(routes, &url.URL{Scheme: "nats", Host: listener.Addr().String()})
+		routes, s.releases = append(routes, &url.URL{Scheme: "nats", Host: address}), append(s.releases, release)
 	}
 	return routes, nil
 }
@@ -101,6 +101,9 @@ func (s *Servers) Close() error {
 	for _, each := range s.servers {
 		each.Shutdown()
 		each.WaitForShutdown()
+	}
+	for _, release := range s.releases {
+		release()
 	}
 	return os.RemoveAll(s.dir)
 }
