@@ -175,7 +175,8 @@ func TestQueueTotalBoundsHeldJobsButStopsNoReadyPuller(t *testing.T) {
 	})
 }
 
-// pushAndClose sends the jobs and then closes, and reports how that ended.
+// pushAndClose sends the jobs and then closes, and reports how that ended. It is for a fake
+// clock, since a Socket waits only five seconds for the answer to its close frame.
 func pushAndClose(t *testing.T, pusher *brokertest.Socket, jobs int) <-chan error {
 	t.Helper()
 	result := make(chan error, 1)
@@ -191,24 +192,32 @@ func pushAndClose(t *testing.T, pusher *brokertest.Socket, jobs int) <-chan erro
 	return result
 }
 
+// pushAndCloseInRealTime returns a function that expects the answer to the close frame.
+func pushAndCloseInRealTime(t *testing.T, b *brokertest.Broker, jobs int) (expectClosed func()) {
+	pusher, frames, written := b.DialRaw("/push/q"), []string(nil), make(chan error, 1)
+	for i := range jobs {
+		frames = append(frames, brokertest.TextFrame(bulkyJob(i)))
+	}
+	go func() { written <- pusher.TryWrite(append(frames, brokertest.CloseFrame(1000, ""))...) }()
+	return func() {
+		t.Helper()
+		if err := <-written; err != nil {
+			t.Fatal(err)
+		}
+		pusher.ExpectClose(1000)
+	}
+}
+
 func TestPushSocketLosesNothingThroughASmallQueue(t *testing.T) {
 	const jobs = 300
 	options := hermod.Options{QueueBytes: roomForJobs(8), MaxPending: 8 * jobSize, Ping: time.Hour}
 	brokertest.Run(t, options, func(t *testing.T, b *brokertest.Broker) {
 		postBulkyJobs(b, "/push/q", -8, 0)
-		// A Socket would wait only five seconds for the answer to its close frame.
-		pusher, frames, written := b.DialRaw("/push/q"), []string(nil), make(chan error, 1)
-		for i := range jobs {
-			frames = append(frames, brokertest.TextFrame(bulkyJob(i)))
-		}
-		go func() { written <- pusher.TryWrite(append(frames, brokertest.CloseFrame(1000, ""))...) }()
+		expectClosed := pushAndCloseInRealTime(t, b, jobs)
 		expectQueueFull(t, b, "/push/q")
 		puller := b.Dial("/pull/q")
 		expectBulkyJobs(t, puller, -8, jobs)
-		if err := <-written; err != nil {
-			t.Fatal(err)
-		}
-		pusher.ExpectClose(1000)
+		expectClosed()
 		expectQueueEmpty(b, puller)
 	})
 }
@@ -307,11 +316,9 @@ func TestUnwrittenJobsGoBackToTheFrontWhenTheirPullerLeaves(t *testing.T) {
 func TestJobLargerThanTheOutboxAndTheQueueReachesAReadyPuller(t *testing.T) {
 	brokertest.Run(t, hermod.Options{QueueBytes: jobSize / 2, MaxPending: jobSize / 2}, func(t *testing.T, b *brokertest.Broker) {
 		expectQueueFull(t, b, "/push/q")
-		closed := pushAndClose(t, b.Dial("/push/q"), 3)
+		expectClosed := pushAndCloseInRealTime(t, b, 3)
 		expectBulkyJobs(t, b.Dial("/pull/q"), 0, 3)
-		if err := <-closed; err != nil {
-			t.Fatal(err)
-		}
+		expectClosed()
 	})
 }
 
@@ -319,9 +326,7 @@ func TestClosingPullerGetsOrGivesBackEveryJob(t *testing.T) {
 	const jobs = 1000 // more than the kernel's buffers and an outbox hold
 	brokertest.Run(t, hermod.Options{}, func(t *testing.T, b *brokertest.Broker) {
 		leaver := b.DialRaw("/pull/q")
-		if err := <-pushAndClose(t, b.Dial("/push/q"), jobs); err != nil {
-			t.Fatal(err)
-		}
+		pushAndCloseInRealTime(t, b, jobs)()
 		leaver.Write(brokertest.CloseFrame(1000, ""))
 		written := 0
 		for frame := leaver.Read(); frame.First != brokertest.Fin|brokertest.Close; frame = leaver.Read() {
