@@ -43,11 +43,12 @@ func TestASlowAuthorizerHoldsUpNoOtherClient(t *testing.T) {
 		b := start(t, hermod.Options{Authorizer: gatedTokens(gate)})
 		var waiting []*bt.Socket
 		for range 32 { // enough for some to share a loop with the other client
-			s := dialAs(b, "leela /sub", "/sub/a")
-			s.Send("/multi/auth?ref=1\r\nslow leela /sub")
-			waiting = append(waiting, s)
+			waiting = append(waiting, dialAs(b, "leela /sub", "/sub/a"))
 		}
 		other := dialAs(b, "fry /", "/sub/a")
+		for _, s := range waiting { // only now, as the authorizer's time is limited
+			s.Send("/multi/auth?ref=1\r\nslow leela /sub")
+		}
 		other.Send("/multi/auth\r\nfry /")
 		other.Send("/pub/a\r\nmeanwhile")
 		for _, s := range append(waiting, other) {

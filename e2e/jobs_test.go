@@ -210,7 +210,7 @@ func pushAndCloseInRealTime(t *testing.T, b *brokertest.Broker, jobs int) (expec
 
 func TestPushSocketLosesNothingThroughASmallQueue(t *testing.T) {
 	const jobs = 300
-	options := hermod.Options{QueueBytes: roomForJobs(8), MaxPending: 8 * jobSize, Ping: time.Hour}
+	options := hermod.Options{QueueBytes: roomForJobs(8), MaxPending: 8 * jobSize}
 	brokertest.Run(t, options, func(t *testing.T, b *brokertest.Broker) {
 		postBulkyJobs(b, "/push/q", -8, 0)
 		expectClosed := pushAndCloseInRealTime(t, b, jobs)

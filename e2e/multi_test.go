@@ -193,9 +193,9 @@ func TestMultiErrorsLeaveTheConnectionWorking(t *testing.T) {
 }
 
 func TestMultiMetaFrames(t *testing.T) {
-	brokertest.Run(t, hermod.Options{MaxMessage: 100}, func(t *testing.T, b *brokertest.Broker) {
+	brokertest.Run(t, hermod.Options{MaxMessage: 100, Ping: 2 * time.Hour}, func(t *testing.T, b *brokertest.Broker) {
 		socket := b.Dial("/multi?meta=1")
-		socket.Expect("/multi/hello?tick=25000&max_body=100\r\n")
+		socket.Expect("/multi/hello?tick=7200000&max_body=100\r\n")
 		socket.Send("/sub/a\r\n")
 		socket.ExpectEnvelope("/multi/ok/sub/a")
 

@@ -83,7 +83,7 @@ func TestANodeCutOffFromTheLog(t *testing.T) {
 			t.Run(name, func(t *testing.T) {
 				d := servers.Deploy(t)
 				o := &outage{T: t, deployment: d, fault: fault}
-				o.link, o.node = linkedNode(t, d, hermod.Options{Ping: time.Hour})
+				o.link, o.node = linkedNode(t, d, hermod.Options{})
 				o.other = brokertest.StartNodes(t, hermod.Options{}, d.Node())[0]
 				test(o)
 			})

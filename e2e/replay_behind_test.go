@@ -117,7 +117,7 @@ func TestALargeMessageGetsItsTurnBesideALongBacklog(t *testing.T) {
 // The volume is more than the kernel's buffers take for the readers that have stopped.
 func TestAStalledReaderSlowsNobodyAndIsTold(t *testing.T) {
 	const count, size = 256, 64 << 10
-	brokertest.Run(t, hermod.Options{RetainBytes: 1 << 20, MaxPending: 256 << 10, Ping: time.Hour}, func(t *testing.T, b *brokertest.Broker) {
+	brokertest.Run(t, hermod.Options{RetainBytes: 1 << 20, MaxPending: 256 << 10}, func(t *testing.T, b *brokertest.Broker) {
 		reader, bare, told := b.Dial("/sub/a"), b.Dial("/sub/a"), followOnMulti(t, b, "/sub/a", "")
 		told.position()
 		var ids []string

@@ -184,7 +184,7 @@ func TestAStreamHasNoPlaceUntilItsRequestIsComplete(t *testing.T) {
 
 func TestShutdownDropsAStreamThatNeverTookItsHeaders(t *testing.T) {
 	t.Parallel()
-	b := brokertest.Start(t, hermod.Options{Ping: time.Hour})
+	b := brokertest.Start(t, hermod.Options{})
 	client, served := net.Pipe() // has no buffer, like a connection whose buffers are full
 	server := &http.Server{Handler: b, ReadHeaderTimeout: brokertest.Patience}
 	go func() { _ = server.Serve(&onePipe{served}) }()

@@ -1,6 +1,7 @@
 package brokertest
 
 import (
+	"cmp"
 	"net"
 	"net/http"
 	"net/http/httptest"
@@ -24,6 +25,8 @@ func StartNodes(t testing.TB, options hermod.Options, backends ...backend.Backen
 
 func startNodes(t testing.TB, options hermod.Options, backends []backend.Backend, wrap wrapper) (nodes []*Broker) {
 	t.Helper()
+	// On a busy machine any test may last until a tick, which only those that ask for it expect.
+	options.Ping = cmp.Or(options.Ping, time.Hour)
 	for _, options.Backend = range backends {
 		server := httptest.NewUnstartedServer(nil)
 		server.Listener = wrap(server.Listener)
