@@ -83,10 +83,23 @@ func (r *run) end() {
 			n.kill()
 		}
 		if r.t.Failed() {
-			lines := strings.Split(n.log(), "\n")
+			lines := withoutRepeats(n.log())
 			r.t.Logf("node %s:\n%s", n.name, strings.Join(lines[max(len(lines)-shown, 0):], "\n"))
 		}
 	}
+}
+
+// withoutRepeats splits a log, and drops the lines that are like a recent one but for their time.
+// The retries of a node that is stuck would otherwise push out what led to them.
+func withoutRepeats(log string) (lines []string) {
+	const recent = 6
+	for line := range strings.SplitSeq(log, "\n") {
+		_, event, _ := strings.Cut(line, " ")
+		if !slices.ContainsFunc(lines[max(len(lines)-recent, 0):], func(kept string) bool { return strings.HasSuffix(kept, " "+event) }) {
+			lines = append(lines, line)
+		}
+	}
+	return lines
 }
 
 // awaitCrowd is await with the crowd locked.
