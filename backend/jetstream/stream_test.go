@@ -49,6 +49,18 @@ func TestLimitOfTheAccountStopsTheStart(t *testing.T) {
 	}
 }
 
+// NATS may still be removing the old files, and would take the new ones along.
+func TestDeletedStreamIsNotMadeAgainAtOnce(t *testing.T) {
+	t.Parallel()
+	e := startEngine(t)
+	n, deleted := e.join(Options{}), time.Now()
+	check(t, e.admin.DeleteStream(t.Context(), logStream))
+	n.until("a new history has begun", func() bool { return n.histories == 2 })
+	if waited := e.stream(logStream).CachedInfo().Created.Sub(deleted); waited < time.Second {
+		t.Errorf("it was made again after %v", waited)
+	}
+}
+
 // withholdConsumers takes away the log's consumers and lets none be made, as when their
 // server has died and JetStream has yet to elect a leader.
 func (e *engine) withholdConsumers() (allow func()) {

@@ -16,7 +16,7 @@ const versionKey = "hermod_format"
 // openStream makes the stream if it is not there. The first time, it also brings the
 // stream's settings in line with this node's.
 func (f *follower) openStream() (jetstream.Stream, error) {
-	const timeToCreate = 5 * time.Second
+	const timeToCreate, timeToDelete = 5 * time.Second, 2 * time.Second
 	js, config := f.config.JetStream, f.config.Stream
 	config.Storage, config.Discard, config.Duplicates = jetstream.FileStorage, jetstream.DiscardOld, 2*writeTimeout
 	config.MaxMsgs, config.MaxMsgsPerSubject = -1, -1
@@ -27,6 +27,11 @@ func (f *follower) openStream() (jetstream.Stream, error) {
 	stream, err := js.Stream(ctx, config.Name)
 	if err == nil && f.configured {
 		return stream, nil
+	}
+	if errors.Is(err, jetstream.ErrStreamNotFound) && f.configured {
+		// The server forgets a stream before it removes the files, and would remove those of
+		// one that was made in between. That one would never store anything.
+		f.pause(timeToDelete)
 	}
 
 	ctx, cancel = context.WithTimeout(f.ctx, timeToCreate)
