@@ -218,10 +218,23 @@ func (s *sender) awaitAnswers(ctx context.Context, l link) (refusal error) {
 				}
 			})
 		case err != nil:
+			s.assumeRefusals()
 			return err
 		}
 	}
 	return refusal
+}
+
+// assumeRefusals is for a sender that leaves with no answer. A try that was stored and then
+// destroyed is refused only once the node has read the new stream, which takes longer.
+func (s *sender) assumeRefusals() {
+	s.locked(func() {
+		for i := range s.burst {
+			if s.burst[i].id == "" && s.destroyed&s.kind != 0 {
+				s.burst[i].refused = true
+			}
+		}
+	})
 }
 
 // subscriber follows the client's rule: it resumes at the last position it was given.
