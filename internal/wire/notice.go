@@ -17,6 +17,8 @@ const (
 	Failed NoticeKind = "error"
 	Lost   NoticeKind = "lost"
 	Tick   NoticeKind = "tick"
+	// At takes the place of a tick's id for one subscription, on a connection whose subscriptions are in several logs.
+	At NoticeKind = "at"
 	// Snapshot begins a whole list of values. Only an event stream shows it, since its client cannot see a reconnect.
 	Snapshot NoticeKind = "snapshot"
 	// Cancelled tells a worker that a try of a call is no longer wanted.
@@ -46,7 +48,7 @@ func (r LossReason) Sentence() string {
 type Notice struct {
 	Kind NoticeKind
 	Reply
-	// ID is the message's id in a Sent or a Cancelled, and a position or nothing in an OK or a Tick.
+	// ID is the message's id in a Sent or a Cancelled, a position in an At, and a position or nothing in an OK or a Tick.
 	ID string
 	// Try is that of a Cancelled.
 	Try int

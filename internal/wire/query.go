@@ -73,8 +73,9 @@ type Query struct {
 	Tree   bool
 
 	// Of a read over HTTP. Page is what [PageAfter] was given.
-	Limit int
-	Page  string
+	Limit  int
+	Page   string
+	Before string
 
 	// Of a subscription.
 	Echo     bool
@@ -222,6 +223,8 @@ func (q *Query) set(name, escaped string, ref *Ref) (err error) {
 		q.Limit, err = p.number(1, maxPageLimit)
 	case "page":
 		q.Page, err = p.page()
+	case "before":
+		q.Before, err = p.id()
 	case "after", "since", "last", "latest":
 		err = q.setBacklog(p)
 	}
