@@ -60,6 +60,8 @@ func accessDoors() []accessDoor {
 		postDoor("post as DELETE", []accessAction{
 			deleteAction("delete", "/set/news", "", "news"), deleteAction("tree deletion", "/set/news", "?tree=1", "news/eu"), cancelAction(""),
 		}, http.MethodDelete, inHeader),
+		batchDoor("batch by header", sends, inHeader),
+		batchDoor("batch by query", sends, inQuery),
 		getDoor("get by header", reads, inHeader),
 		getDoor("get by query", reads, inQuery),
 		sseDoor("sse by header", streams, inHeader),
@@ -199,6 +201,16 @@ func postDoor(name string, actions []accessAction, method string, carry carrier)
 	return accessDoor{name: name, actions: actions, send: func(v *visit, body string) {
 		target, headers := carry(v, v.path)
 		v.admitted(v.b.Do(method, target, body, headers...))
+	}}
+}
+
+func batchDoor(name string, actions []accessAction, carry carrier) accessDoor {
+	return accessDoor{name: name, actions: actions, send: func(v *visit, body string) {
+		target, headers := carry(v, "/multi")
+		if got := v.b.Do(http.MethodPost, target, batchOf(batchItem{To: v.path, Body: body}), headers...); v.admitted(got) {
+			result := resultsOf(v.t, got, 1)[0]
+			v.code, v.cause = result.Code, result.Message
+		}
 	}}
 }
 

@@ -27,6 +27,8 @@ func TestTheOriginCheckGuardsEveryDoor(t *testing.T) {
 				refusals = append(refusals, b.Do(http.MethodPost, pattern.send, "refused", headers...))
 			}
 			refusals = append(refusals,
+				b.Do(http.MethodPost, "/multi", `[{"to":"/pub/a","body":"refused"}]`, headers...),
+				b.Do(http.MethodOptions, "/multi", "", append(headers, "Access-Control-Request-Method", "POST")...),
 				b.Do(http.MethodGet, "/sub/a", "", append(headers, "Accept", "text/event-stream")...),
 				b.Do(http.MethodOptions, "/pub/a", "", append(headers, "Access-Control-Request-Method", "POST")...))
 			for i, got := range refusals {
@@ -88,7 +90,7 @@ func TestCORSForAnAllowedOrigin(t *testing.T) {
 	}
 	for request, needed := range map[string]string{
 		"POST /pub/a": "Content-Type", "POST /bus/a": "Authorization", "POST /push/a": "Idempotency-Key",
-		"GET /sub/a": "Last-Event-ID", "GET /bus/a": "Cache-Control",
+		"GET /sub/a": "Last-Event-ID", "GET /bus/a": "Cache-Control", "POST /multi": "Content-Type",
 	} {
 		method, path, _ := strings.Cut(request, " ")
 		got := b.Do(http.MethodOptions, path, "", "Origin", page, "Access-Control-Request-Method", method)

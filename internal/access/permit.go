@@ -27,6 +27,14 @@ func (g *Guard) Permit(who Identity, endpoint wire.Endpoint, tree bool) error {
 	return err
 }
 
+// PermitSome returns nil unless who can use no path at all, for lack of a token.
+func (g *Guard) PermitSome(who Identity) error {
+	if who.grant == nil && len(g.public.Allow) == 0 {
+		return errNoToken
+	}
+	return nil
+}
+
 // Grants reports whether who has the grant of that very endpoint.
 func (g *Guard) Grants(who Identity, endpoint wire.Endpoint) bool {
 	return g.permit(who, endpoint, false) == nil

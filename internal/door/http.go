@@ -59,6 +59,13 @@ func WriteJSON(w http.ResponseWriter, value any) {
 	_ = json.NewEncoder(w).Encode(value) // it fails only for a client that is gone
 }
 
+// WriteJSONText answers with what is JSON already.
+func WriteJSONText(w http.ResponseWriter, text []byte) {
+	setType(w, "application/json")
+	w.Header().Set("Content-Length", strconv.Itoa(len(text)))
+	_, _ = w.Write(text) // a client that is gone needs no answer
+}
+
 func setType(w http.ResponseWriter, mediaType string) {
 	w.Header().Set("Content-Type", mediaType)
 	w.Header().Set("X-Content-Type-Options", "nosniff")

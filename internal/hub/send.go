@@ -1,6 +1,7 @@
 package hub
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"slices"
@@ -135,6 +136,31 @@ func (h *Hub) Send(ctx context.Context, from Caller, req *wire.Request, read fun
 	case <-ctx.Done():
 		return "", ctx.Err()
 	}
+}
+
+// Compose is the first half of [Hub.Send], for a caller with many messages. It fills in the zero m.
+func (h *Hub) Compose(m *backend.Message, from Caller, req *wire.Request, body []byte, isBinary bool) (Destination, error) {
+	pattern, err := h.pattern(req.Route)
+	if err := cmp.Or(h.Admit(from, req), err, h.checkSend(len(body), h.MaxPost())); err != nil {
+		return Destination{}, err
+	}
+	sink, sender := pattern.(Sink), Sender{user: from.Who.User(), name: req.Client}
+	sender.compose(sink, m, req, body, isBinary)
+	return sink.Destination(req.Endpoint), nil
+}
+
+// Store is the second half. It calls done once, on any goroutine and perhaps with locks held. A message
+// was accepted if it has an id by then, and refusal says why one has none.
+func (h *Hub) Store(to Destination, messages []backend.Message, done func(refusal func(i int) *wire.Error)) {
+	stampAndStore(to.Store, messages, func(accepted int, err error) {
+		h.CountReceived(messages[:accepted])
+		for i := accepted; i < len(messages); i++ {
+			if messages[i].ID != (backend.ID{}) {
+				h.CountReceived(messages[i : i+1])
+			}
+		}
+		done(func(i int) *wire.Error { return refusalOf(i, err) })
+	})
 }
 
 func (h *Hub) checkSend(size, limit int) error {

@@ -87,11 +87,19 @@ func (s *Server) routeAdmin(w http.ResponseWriter, r *http.Request, target wire.
 }
 
 func (s *Server) routeMulti(w http.ResponseWriter, r *http.Request, target wire.Target) error {
-	if !socket.IsHandshake(r) {
-		return wire.Errorf(wire.NotFound, "/multi is a WebSocket")
+	var serve doorway
+	switch {
+	case socket.IsHandshake(r):
+		serve = multi.Serve
+	case r.Method == http.MethodPost:
+		serve = s.batches.Serve
+	case s.origins.preflight(w, r, &wire.Route{Methods: []string{http.MethodPost}}):
+		return nil
+	default:
+		return wire.Errorf(wire.NotFound, "/multi takes a WebSocket, or a POST of a batch")
 	}
 	req, err := target.Connection()
-	return s.enter(multi.Serve, w, &door.Request{Request: req, HTTP: r}, err)
+	return s.enter(serve, w, &door.Request{Request: req, HTTP: r}, err)
 }
 
 func (s *Server) routeMatsSocket(w http.ResponseWriter, r *http.Request) error {

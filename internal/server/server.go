@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/hermod-broker/hermod/internal/door"
+	"github.com/hermod-broker/hermod/internal/door/batch"
 	"github.com/hermod-broker/hermod/internal/door/link"
 	"github.com/hermod-broker/hermod/internal/door/local"
 	"github.com/hermod-broker/hermod/internal/door/matssocket"
@@ -41,6 +42,7 @@ type Server struct {
 	Local *local.Door
 
 	broker   *door.Broker
+	batches  batch.Door
 	mats     *matssocket.Sessions
 	links    *link.Server
 	origins  *originPolicy

@@ -2,6 +2,7 @@
 package post
 
 import (
+	"io"
 	"mime"
 	"net/http"
 	"unicode/utf8"
@@ -33,7 +34,7 @@ func takeKey(req *door.Request) error {
 func send(b *door.Broker, w http.ResponseWriter, req *door.Request) (id string, err error) {
 	r := req.HTTP
 	id, err = b.Hub.Send(r.Context(), req.Caller(), &req.Request, func() ([]byte, bool, error) {
-		body, err := readBody(w, r, b.Hub.MaxPost())
+		body, err := door.ReadBody(w, r, b.Hub.MaxPost(), io.ReadAll)
 		return body, isBinary(r, body), err
 	})
 	if err == nil {

@@ -1,4 +1,4 @@
-package post
+package door
 
 import (
 	"compress/gzip"
@@ -8,12 +8,14 @@ import (
 	"strings"
 	"time"
 
-	"github.com/hermod-broker/hermod/internal/door"
 	"github.com/hermod-broker/hermod/internal/wire"
 )
 
-// readBody returns the body unpacked, which is what the limit applies to.
-func readBody(w http.ResponseWriter, r *http.Request, limit int) ([]byte, error) {
+// ReadAll is [io.ReadAll], or stands in for it. A [wire.Error] from it refuses the request.
+type ReadAll func(io.Reader) ([]byte, error)
+
+// ReadBody returns a POST's body unpacked, which is what the limit applies to.
+func ReadBody(w http.ResponseWriter, r *http.Request, limit int, readAll ReadAll) ([]byte, error) {
 	read := readPlain
 	switch contentCodings(r) {
 	case "":
@@ -24,9 +26,9 @@ func readBody(w http.ResponseWriter, r *http.Request, limit int) ([]byte, error)
 		read = readGzip
 	default:
 		w.Header().Set("Accept-Encoding", "gzip")
-		return nil, door.ErrEncoding
+		return nil, ErrEncoding
 	}
-	body, err := read(w, r.Body, int64(limit))
+	body, err := read(w, r.Body, int64(limit), readAll)
 	if err != nil {
 		return nil, err
 	}
@@ -48,23 +50,23 @@ func contentCodings(r *http.Request) string {
 	return strings.Join(codings, ",")
 }
 
-func readPlain(w http.ResponseWriter, from io.ReadCloser, limit int64) ([]byte, error) {
-	body, err := io.ReadAll(http.MaxBytesReader(w, from, limit))
+func readPlain(w http.ResponseWriter, from io.ReadCloser, limit int64, readAll ReadAll) ([]byte, error) {
+	body, err := readAll(http.MaxBytesReader(w, from, limit))
 	return body, refusal(err, limit, "was cut short or came too slowly")
 }
 
-func readGzip(w http.ResponseWriter, from io.ReadCloser, limit int64) (body []byte, err error) {
+func readGzip(w http.ResponseWriter, from io.ReadCloser, limit int64, readAll ReadAll) (body []byte, err error) {
 	// Packing makes noise a little longer. A bound is still needed, since empty blocks unpack to nothing.
 	unpacked, err := gzip.NewReader(http.MaxBytesReader(w, from, limit+limit/64+1024))
 	if err == nil {
-		body, err = io.ReadAll(http.MaxBytesReader(w, unpacked, limit))
+		body, err = readAll(http.MaxBytesReader(w, unpacked, limit))
 	}
 	return body, refusal(err, limit, "is not the gzip that its Content-Encoding says, was cut short or came too slowly")
 }
 
 func refusal(err error, limit int64, otherwise string) error {
-	if err == nil {
-		return nil
+	if _, ours := errors.AsType[*wire.Error](err); ours || err == nil {
+		return err
 	}
 	if _, tooLarge := errors.AsType[*http.MaxBytesError](err); tooLarge {
 		return wire.Errorf(wire.TooLarge, "the body is longer than the limit of %d bytes", limit)
