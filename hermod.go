@@ -73,6 +73,11 @@ func (b *Broker) Drain() { b.server.Drain() }
 // it is due, and then closes its connection. If ctx ends first, the clients that are
 // left are dropped and its error is returned. Further calls wait for the first.
 //
+// It does not wait for subscriptions and calls in process, whose Next goes on to return what was
+// due, nor for the functions of workers: call [Worker.Drain] first to let those finish. Unfinished
+// jobs go back to their queues. One that was already waiting for a Next without
+// [SubscribeOptions.Ack] is still returned, so a queue that outlives the process offers it twice.
+//
 // Call it before [net/http.Server.Shutdown], which would wait for event streams and
 // knows nothing of WebSockets.
 func (b *Broker) Shutdown(ctx context.Context) error { return b.server.Shutdown(ctx) }

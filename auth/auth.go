@@ -55,7 +55,8 @@ type Grant struct {
 	// most 1,024 bytes.
 	User string
 	// Allow lists decoded paths such as "/sub/news" or "/bus". Each covers itself and
-	// all below it, by whole segments. "/" covers all but "/admin".
+	// all below it, by whole segments. "/" covers all but "/admin". Any other final slash is
+	// literal: "/sub/news/" covers "/sub/news//eu", but not "/sub/news/eu".
 	Allow []string
 	// Expires, unless zero, is when the client's connection is closed.
 	Expires time.Time

@@ -4,6 +4,12 @@
 // Matching, fan-out, replay and loss are the broker's work and the same on every
 // back end. Package backendtest checks an implementation against these rules.
 //
+// # Optional abilities
+//
+// Values and revocations need a [Table], and presence needs [Signals]. A [Settler] counts only a job's
+// own failures, a [Scheduler] can delay, cancel and list jobs, and a [Holder] keeps them through a
+// worker's reconnect. Calls need [Calls].
+//
 // # Compatibility
 //
 // [Backend], [Log] and [Queues] are for others to implement, and never gain a method. What

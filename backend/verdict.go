@@ -17,7 +17,7 @@ type Settler interface {
 // Verdict is what is to become of a job.
 type Verdict struct {
 	Outcome Outcome
-	// Delay is that of a Retry.
+	// Delay is that of a Retry. Unlike the delay of a push, it need not run while the broker is down.
 	Delay time.Duration
 	// Excused has a Retry count its try in [Job.Excused] too.
 	Excused bool

@@ -4,6 +4,14 @@
 // [auth.Grant], and its "sub" names the user. Revocations go by its "iat" and its "jti",
 // and its "max_rate" replaces the broker's rate limit. The tokens of an identity provider,
 // which have no "allow", get their paths by [Options.Grant] and [Options.Claim].
+//
+// The key decides which algorithms pass. Keys and URLs in a token's header (jwk, x5c, jku and x5u)
+// are ignored, and a header with crit is refused. The package is more lenient than RFC 8725 in
+// three ways:
+//
+//   - It ignores typ, so give the broker's tokens an audience or a key of their own.
+//   - Keys are not tied to issuers: any of them can grant anything to any user.
+//   - An RSA key or a long secret allows several algorithms, unless a JWKS states its alg.
 package jwt
 
 import (

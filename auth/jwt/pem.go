@@ -11,6 +11,7 @@ import (
 	"github.com/hermod-broker/hermod/internal/util/pemfile"
 )
 
+// pemKeys takes only the key from a certificate, and does not check its dates.
 func pemKeys(content []byte) (keys []key, err error) {
 	blocks, err := pemfile.Blocks("the text", content)
 	if err != nil {

@@ -167,7 +167,9 @@ func (s *Socket) Pong(payload []byte) {
 	}
 }
 
-// Goodbye implements [socket.Witness].
+// Goodbye implements [socket.Witness]. A close with 1002, 1007 or 1009 says that the client's library
+// could not read something. That counts as a lost connection, so that a job which is too large for
+// its puller ends in the dead queue, and is neither taken for done nor held for that worker.
 func (s *Socket) Goodbye(code wire.CloseCode) {
 	worker, choked := jobs.WorkerOf(s.Session), code == wire.CloseBadFrame || code == wire.CloseBadText || code == wire.CloseTooLarge
 	if worker.Goodbye(choked); choked || code == wire.CloseNormal {

@@ -1,5 +1,8 @@
 // Package revocation keeps the revocations in the table, from which every node learns of them.
 // What they mean for a token is for package access to say.
+//
+// A link carries the table's changes in order, so a revocation is late at an edge that is still
+// being sent many values that were set before it.
 package revocation
 
 import (

@@ -4,6 +4,16 @@
 // Those clients renew only some of their topics after a reconnect, and know a position
 // only once a message has come. So the door keeps each session's topics and positions, as
 // one value in the table. A connection takes a session over by replacing that value.
+//
+// A topic is early if the client subscribed to it before its first HELLO, and has one listener. The
+// client renews it with the id of the last message that it handled, so each comes once. Any other
+// topic is late, and resumes from the last checkpoint, so messages may come again. Only the Dart
+// client sends UNSUB, and only for late topics. SUB_LOST is repeated at each reconnect, until a
+// checkpoint or a message shows that it has arrived.
+//
+// A client whose session has ended is closed with 4001, since it may have late topics that nobody
+// can name. If the log and the table are both gone, as after any restart of a broker that keeps
+// them in memory, that would stop every client. It then gets a new session and SUB_LOST instead.
 package matssocket
 
 import (

@@ -36,6 +36,7 @@ func (p *Presence) free() int64 { return p.config.Quota - max(p.roster.Bytes(), 
 func (p *Presence) isTight(growth int64) bool { return p.free()-growth < p.config.Quota/8 }
 
 // checkRoom keeps that eighth for owners that have little, so that no one of them can lock the others out.
+// Each node decides alone, so joins that race on several nodes can overdraw the quota.
 func (p *Presence) checkRoom(who owner, growth int64) error {
 	const little = 16 << 10
 	switch has, quota := p.byOwner.Get(who), p.config.Quota; {
