@@ -1,4 +1,4 @@
-// Package bench_test measures the real binary. docs/performance.md has the commands.
+// Package bench_test measures the real binary. Each benchmark says how, and docs/performance.md has the results.
 package bench_test
 
 import (

@@ -3,7 +3,7 @@
 //
 // It uses three streams. Every node reads the whole of each: the log into its window, the jobs into a
 // copy of the queues, and the table into its replica. So all nodes decide alike without talking to each other.
-// docs/cluster.md is for operators, and docs/storage.md has the format.
+// docs/cluster.md is for operators, and doc.go has the stored format.
 package jetstream
 
 import (

@@ -1,7 +1,5 @@
 //go:build linux
 
-// Command compare measures Hermod beside its peers, and against itself as it grows. It
-// runs on Linux, in the repository's root: see docs/performance.md.
 package main
 
 import (

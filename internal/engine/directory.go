@@ -42,8 +42,10 @@ func markerFor(config Config) marker {
 	return marker{Format: firstFormat, Mode: standaloneMode}
 }
 
-// claim locks a data directory, which it first makes if need be. It changes nothing in
-// one that it refuses.
+// claim locks a data directory, which it first makes if need be. It changes nothing in one that it refuses.
+//
+// The lock is the operating system's, so it ends with the process, though Windows may take a moment after a kill.
+// The file must stay: the lock belongs to the file and not to its name.
 func claim(dir string, want marker) (*flock.Flock, error) {
 	// Locking makes a file, so a look comes first.
 	if _, err := inspect(dir, want); err != nil {

@@ -10,7 +10,7 @@ import (
 	"github.com/hermod-broker/hermod/internal/wire/codec"
 )
 
-// streams reads and writes those of a data directory as docs/storage.md says, with no back end.
+// streams reads and writes those of a data directory as backend/jetstream/doc.go says, with no back end.
 type streams struct {
 	t  *testing.T
 	js jetstream.JetStream

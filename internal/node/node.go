@@ -1,5 +1,3 @@
-// Package node puts a broker together, short of its network: a hub, the patterns that are
-// mounted on it, and the back end behind them. It is the one place that names every pattern.
 package node
 
 import (

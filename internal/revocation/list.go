@@ -21,7 +21,9 @@ import (
 	"github.com/hermod-broker/hermod/internal/wire"
 )
 
-// A record is the value of the topic prefix+ID, in JSON. That is stored data, which docs/storage.md describes.
+// A record is the value of the topic prefix+ID, which no client can name. It is stored data: the JSON object that
+// GET /admin/revocations lists, with its ttl as the value's. The ID begins with the time in hexadecimal
+// milliseconds.
 const (
 	space  = table.Private + "revocations"
 	prefix = space + "/"

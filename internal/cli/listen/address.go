@@ -1,5 +1,3 @@
-// Package listen turns listen URLs, in the form that Mojolicious defined, into
-// listening sockets.
 package listen
 
 import (

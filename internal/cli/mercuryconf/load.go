@@ -1,9 +1,3 @@
-// Package mercuryconf finds and reads Mercury's configuration files.
-//
-// The files are Perl, but are never run: this package reads the part of Perl
-// that spells out data, and refuses the rest with a line number. Whatever it
-// cannot be sure of is a warning, or an error if it could leave the origin check
-// off.
 package mercuryconf
 
 import (

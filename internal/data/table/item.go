@@ -5,7 +5,7 @@ import (
 	"github.com/hermod-broker/hermod/internal/wire/codec"
 )
 
-// Item encodes the write for a back end. It is stored data, which docs/storage.md describes.
+// Item encodes the write for a back end. It is stored data, which the package comment describes.
 func (w *Write) Item() []byte {
 	out := make(codec.Writer, 0, 2*codec.MessageOverhead+len(w.Topic)+len(w.From)+len(w.Body))
 	out.Byte(byte(w.Op))

@@ -11,7 +11,7 @@ import (
 )
 
 // A part is a series of records, each of which starts with one of these. They are stored data,
-// which docs/storage.md describes.
+// which the package comment describes.
 const (
 	recordEpochs byte = iota + 1
 	recordHead

@@ -1,8 +1,3 @@
-// Package table keeps the current value of each topic, and tombstones for a while.
-//
-// Each change gets the next id, so "all that has changed since this id" can be answered
-// for as long as no later tombstone has been pruned. A table reads no clock: tables that apply the
-// same writes have the same values under the same ids. Pruning is each one's own affair.
 package table
 
 import (

@@ -10,7 +10,15 @@ import (
 	"github.com/hermod-broker/hermod/internal/data/table"
 )
 
-// record is a session as the table has it. It is stored data, which docs/storage.md describes.
+// record is a session as the table has it. It is stored data, in JSON.
+//
+// It is the value of \x01matssocket/KEY in the table. That begins with the byte 1, so no client can name it, and
+// it does not count towards --state-bytes. A sid is a position in the log, one in the table and a secret, with
+// dots between. KEY is the first 16 bytes of the secret's SHA-256, in hex, and the value's user is the same digest
+// of the session's user. Each write replaces the version that its connection last saw, and fails if there is
+// another.
+//
+// A HELLO on a connection from before Opened does not take the session over.
 type record struct {
 	// Holder is random for each connection, and Opened is the Unix microseconds of its handshake.
 	Holder uint64 `json:"holder"`

@@ -1,5 +1,3 @@
-// Package limit has the defaults and the ranges that the library, the command and the
-// client must agree on, and reads the system's limit on open files.
 package limit
 
 import "time"

@@ -1,6 +1,3 @@
-// Package codec writes and reads the values that stored entries, and the frames of broker
-// links, are made of. docs/storage.md describes the format, which later releases must go
-// on reading.
 package codec
 
 import (

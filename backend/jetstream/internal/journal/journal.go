@@ -1,11 +1,3 @@
-// Package journal makes a JetStream stream into something that can be relied on:
-// what is written appears once and in order, or else its [Entry.Number] shows it, every node
-// reads the same entries, and a node knows when they no longer continue what it has read.
-//
-// The engine's conveniences do not give that. Sequence numbers are reused after a
-// restore or a lost tail, an ordered consumer skips over such breaks, and pipelined
-// publishing reorders on a change of leader. So one entry is in flight at a time, and
-// the reader checks each sequence number, and the timestamp of the one it resumes at.
 package journal
 
 import (
