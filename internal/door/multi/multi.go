@@ -1,5 +1,9 @@
 // Package multi is the door for /multi: a WebSocket on which every message is an
 // envelope that names its endpoint.
+//
+// The decoded path names a subscription. Deliveries keep the spelling with which it was first made,
+// and an answer keeps that of its request. An error has no path if the request had none that could
+// be sent back, and no ref if the ref itself was at fault.
 package multi
 
 import (
