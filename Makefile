@@ -1,5 +1,5 @@
 # Needs Go and a C compiler (for the race detector), and Node 20.19 or later to check
-# the JavaScript. Tools go into ./bin and ./node_modules.
+# the JavaScript, and Python 3.11 or later or micromamba to check the Python. Tools go into ./bin and ./node_modules.
 
 LINT_VERSION := v2.15.0
 LINT := bin/golangci-lint-$(LINT_VERSION)/golangci-lint
@@ -8,13 +8,13 @@ NGINX := bin/nginx/usr/sbin/nginx
 HAVE_NGINX := { nginx -v || /usr/sbin/nginx -v || $(NGINX) -v; } 2>/dev/null
 NPM := $(shell command -v node >/dev/null && command -v npm)
 
-.PHONY: test test-go test-modes test-js chaos soak fuzz bench bench-growth build dist packages lint cross nginx strace fmt clean
+.PHONY: test test-go test-modes test-js test-python python chaos soak fuzz bench bench-growth build dist packages lint cross nginx strace fmt clean
 
 # Everything that CI checks.
-test: test-go test-js
+test: test-go test-js test-python
 
 # -count=1, since the test cache cannot see into the binary that some tests build.
-test-go: lint cross nginx strace packages
+test-go: lint cross nginx strace packages python
 	PATH="$$PATH:$(CURDIR)/$(dir $(NGINX))" go test -race -count=1 -p 3 -timeout 30m ./...
 	@[ "$$(id -u)" = 0 ] || echo 'SKIPPED: the tests on a full disk. They need the right to mount one.'
 	@$(MAKE) --no-print-directory test-modes
@@ -58,6 +58,23 @@ else ifeq ($(CI),true)
 else
 	@echo 'SKIPPED: all checks of the JavaScript (client, console and examples). They need Node and npm.'
 endif
+
+# bin/venv/bin/python, with the pinned tools and this checkout's package. They come from pip's index, or else from conda-forge.
+VENV := bin/venv
+python: $(VENV)/installed
+$(VENV)/installed: python/requirements-dev.txt python/pyproject.toml
+	rm -rf $(VENV)
+	python3 -m venv $(VENV) && $(VENV)/bin/python -m pip install -q --retries 1 -r $< || { \
+		echo 'pip could not install the Python tools. Trying conda-forge with micromamba.'; rm -rf $(VENV); \
+		micromamba create -q -y -p '$(CURDIR)/$(VENV)' -c conda-forge python=3.11 $$(cat $<); }
+	$(VENV)/bin/python -m pip install -q --root-user-action ignore --no-index --no-build-isolation -e python
+	touch $@
+
+test-python: python
+	$(VENV)/bin/ruff check
+	$(VENV)/bin/ruff format --check
+	$(VENV)/bin/mypy --config-file python/pyproject.toml --cache-dir bin/cache/mypy python/src
+	$(VENV)/bin/pytest -q -p no:cacheprovider python
 
 # Breaks brokers at random while clients use them. The seed, which is printed, picks the
 # faults: `make chaos SEED=7 DURATION=1h`. MODES and FAULTS are regular expressions that narrow

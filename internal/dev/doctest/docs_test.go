@@ -22,6 +22,7 @@ const guide = `Each fenced block is tested by its language, in an empty director
   sh, console  Each command must succeed, and print the lines that a console block shows, in order.
                "…" is any text, and ids and times may differ. A broker runs on port 3000 unless the block starts one.
   js, html     Runs in Node, and must neither throw nor log an error.
+  python       Runs, and must neither raise nor log an error. If it awaits outside a function, "broker" is a connected client.
   go           Is compiled beside testdata/surroundings.go. A whole program is run.
   → and ←      Is played on a socket to /multi.
   perl, json   Is read as mercury.conf, or parsed.
@@ -64,7 +65,7 @@ func readPages(t *testing.T, patterns ...string) (pages []*page) {
 }
 
 func allPages(t *testing.T) []*page {
-	return readPages(t, "*.md", "docs/*.md", "examples/README.md", "js/README.md")
+	return readPages(t, "*.md", "docs/*.md", "examples/README.md", "js/README.md", "python/README.md")
 }
 
 // eachStory plays the stories of the pages a few at a time, since they mostly wait.

@@ -35,6 +35,8 @@ func (term *terminal) playBlock(b block) error {
 		run = func(block) error { return term.enter(own...) }
 	case b.language == "js", b.language == "html":
 		run = term.runScript
+	case b.language == "python":
+		run = term.runPython
 	case b.language == "go":
 		run = term.runGo
 	case b.language == "json":
