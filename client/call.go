@@ -165,22 +165,9 @@ func (call *Call) Partial() bool {
 // Cancel ends the call, waiting or running, and returns once the broker has done so. It waits out a
 // reconnect. A call that has ended already stays as it is.
 func (call *Call) Cancel(ctx context.Context) error {
-	c := call.reply.client
-	for asked := false; ; {
-		conn, token, err := c.connection(ctx)
-		if err != nil {
-			return err
-		}
-		result := make(chan error, 1)
-		c.mu.Lock()
-		conn.request(cancelPath+call.path, url.Values{"key": {call.key}}, nil, func(f frame) { result <- f.err() })
-		c.keepWanting(call.reply.request.Endpoint)
-		c.mu.Unlock()
-		switch err := conn.wait(ctx, result, errGone); {
-		case errors.Is(err, errGone):
-		case errors.Is(err, ErrForbidden) && !asked && c.hasOtherToken(ctx, token):
-			asked = true
-		default:
+	for {
+		err := call.reply.client.requestCancel(ctx, call.reply.request.Endpoint, call.path, url.Values{"key": {call.key}})
+		if !errors.Is(err, errGone) {
 			return err
 		}
 	}

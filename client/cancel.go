@@ -17,6 +17,15 @@ func (c *Client) Cancel(ctx context.Context, queue, id string) error {
 	if err != nil {
 		return err
 	}
+	err = c.requestCancel(ctx, req.Endpoint, req.Path, url.Values{"id": {id}})
+	if errors.Is(err, errGone) { // it is not repeated, since a job that it has dropped would be not found
+		return refusal(ErrUnavailable, "the connection ended before the answer came")
+	}
+	return err
+}
+
+// requestCancel returns errGone if the connection ends before the answer comes.
+func (c *Client) requestCancel(ctx context.Context, grant wire.Endpoint, path string, query url.Values) error {
 	for asked := false; ; asked = true {
 		conn, token, err := c.connection(ctx)
 		if err != nil {
@@ -24,12 +33,10 @@ func (c *Client) Cancel(ctx context.Context, queue, id string) error {
 		}
 		result := make(chan error, 1)
 		c.mu.Lock()
-		conn.request(cancelPath+req.Path, url.Values{"id": {id}}, nil, func(f frame) { result <- f.err() })
-		c.keepWanting(req.Endpoint)
+		conn.request(cancelPath+path, query, nil, func(f frame) { result <- f.err() })
+		c.keepWanting(grant)
 		c.mu.Unlock()
-		// It is not repeated on the next connection, where a job that it has dropped would be not found.
-		err = conn.wait(ctx, result, refusal(ErrUnavailable, "the connection ended before the answer came"))
-		if asked || !errors.Is(err, ErrForbidden) || !c.hasOtherToken(ctx, token) {
+		if err := conn.wait(ctx, result, errGone); asked || !errors.Is(err, ErrForbidden) || !c.hasOtherToken(ctx, token) {
 			return err
 		}
 	}

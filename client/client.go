@@ -5,6 +5,8 @@
 // says first with [ErrLost] that some are missing. A send that got no answer is
 // repeated on the next connection, and still counts once.
 //
+// [Client.History] reads past messages without subscribing.
+//
 // A topic can also hold a value: see [Client.Set], [Client.Get] and [Client.Watch].
 // And it can have members: see [Client.Join] and [Client.Who].
 //
@@ -40,10 +42,10 @@ type Options struct {
 	// token is a guest's. If a token is for another user than the last, the sends that wait
 	// fail with [ErrUnauthorized].
 	Token func(context.Context) (string, error)
-	// HTTPClient makes the handshakes and the gets. The default is [net/http.DefaultClient]. A
+	// HTTPClient makes the handshakes and the requests of Get and History. The default is [net/http.DefaultClient]. A
 	// redirect is an error unless it has a CheckRedirect, since the token would follow.
 	HTTPClient *http.Client
-	// Header is added to each handshake and get.
+	// Header is added to each of those.
 	Header http.Header
 	// OnState is told of each connection, of each failure with its cause, and of the
 	// client's end. Calls do not overlap. The client waits for each, so OnState must
@@ -69,6 +71,8 @@ type Client struct {
 	keys    string // starts the key of each send
 	cancel  context.CancelFunc
 	done    chan struct{}
+	root    *Client       // the one that was dialled: itself, unless it is a spare
+	asking  chan struct{} // of the root; full while the token function runs
 
 	// mu also guards the client's connections, subscriptions, jobs and sends. It is never
 	// held during I/O or a call of the user's code.
@@ -87,8 +91,9 @@ type Client struct {
 	sends         map[uint64]*Pending      // the unanswered, by ref
 	sendBytes     int
 	sendRoom      signal
-	gets          map[*wire.Endpoint]bool // under way
-	wanted        []wire.Endpoint         // the last for which a new token helped a send or a get
+	reads         map[*wire.Endpoint]bool // under way
+	wanted        []wire.Endpoint         // the last for which a new token helped a send or a read
+	spare         *Client                 // for later subscriptions, once there has been one
 }
 
 // Dial connects to the broker whose base URL is given, such as http://host:3000 or
@@ -103,18 +108,7 @@ func Dial(ctx context.Context, baseURL string, options Options) (*Client, error)
 		options.OnState = func(State, error) {}
 	}
 	options.HTTPClient = withoutRedirects(cmp.Or(options.HTTPClient, http.DefaultClient))
-	c := &Client{
-		options:       options,
-		nodes:         nodes,
-		keys:          rand.Text(),
-		done:          make(chan struct{}),
-		subscriptions: make(map[string]*Subscription),
-		memberships:   make(map[string]*Membership),
-		jobs:          make(map[jobName]*job),
-		held:          make(map[jobName]*heldJob),
-		sends:         make(map[uint64]*Pending),
-		gets:          make(map[*wire.Endpoint]bool),
-	}
+	c := newClient(options, nodes)
 	token, err := c.token(ctx)
 	if err != nil {
 		return nil, err
@@ -127,13 +121,35 @@ func Dial(ctx context.Context, baseURL string, options Options) (*Client, error)
 			failures = append(failures, err)
 			continue
 		}
-		life, cancel := context.WithCancel(context.WithoutCancel(ctx))
-		c.cancel = cancel
-		c.attach(conn)
-		go c.run(life, conn)
+		c.begin(ctx, conn)
 		return c, nil
 	}
 	return nil, errors.Join(failures...)
+}
+
+func newClient(options Options, nodes []*url.URL) *Client {
+	c := &Client{
+		options:       options,
+		nodes:         nodes,
+		keys:          rand.Text(),
+		done:          make(chan struct{}),
+		asking:        make(chan struct{}, 1),
+		subscriptions: make(map[string]*Subscription),
+		memberships:   make(map[string]*Membership),
+		jobs:          make(map[jobName]*job),
+		held:          make(map[jobName]*heldJob),
+		sends:         make(map[uint64]*Pending),
+		reads:         make(map[*wire.Endpoint]bool),
+	}
+	c.root = c
+	return c
+}
+
+// begin runs the client from its first connection on. Only the values of ctx count.
+func (c *Client) begin(ctx context.Context, conn *connection) {
+	ctx, c.cancel = context.WithCancel(context.WithoutCancel(ctx))
+	c.attach(conn)
+	go c.run(ctx, conn)
 }
 
 // MaxBody returns the size in bytes of the largest body that the broker takes.

@@ -31,6 +31,7 @@ func (c *Client) Close() error {
 	for _, j := range c.jobs { // also those of subscriptions that the broker has ended
 		j.sub.answerRunning(verb)
 	}
+	go c.closeSpare(c.err) // so that the two waits overlap; run waits for it
 	c.awaitAnswers(ctx)
 	if c.conn != nil {
 		c.conn.enqueue(outgoing{goodbye: true})

@@ -79,6 +79,7 @@ func (c *Client) run(ctx context.Context, conn *connection) {
 			c.endUnlessTokenChanges(ctx, refused, err)
 		}
 		if err := c.ended(); err != nil {
+			c.closeSpare(err)
 			c.options.OnState(Closed, err)
 			return
 		}

@@ -43,7 +43,14 @@ type petition struct {
 // Refresh calls [Options.Token] now, as after a login or a change of the user's grants, and
 // returns once the broker goes by the result. It waits out a reconnect. If the function
 // fails or the broker refuses a new token of the same user, the client keeps the old one.
-func (c *Client) Refresh(ctx context.Context) error {
+func (c *Client) Refresh(ctx context.Context) (err error) {
+	for ; c != nil && err == nil; c = c.liveSpare() {
+		err = c.refresh(ctx)
+	}
+	return err
+}
+
+func (c *Client) refresh(ctx context.Context) error {
 	for {
 		conn, _, err := c.connection(ctx)
 		if err != nil {
@@ -61,7 +68,7 @@ func (c *Client) Refresh(ctx context.Context) error {
 
 // hasOtherToken reports whether the client has, or can get, another token than a forbidden one.
 func (c *Client) hasOtherToken(ctx context.Context, forbidden string) bool {
-	if c.Refresh(ctx) != nil {
+	if c.refresh(ctx) != nil {
 		return false
 	}
 	_, token, err := c.connection(ctx)

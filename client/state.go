@@ -2,6 +2,7 @@ package client
 
 import (
 	"context"
+	"net/url"
 	"time"
 
 	"github.com/coder/websocket"
@@ -41,6 +42,36 @@ type DeleteOptions struct {
 	Tree bool
 	// IfID, unless it is empty, deletes only if the topic's value has this id.
 	IfID string
+}
+
+// Get returns a topic's value, and whether it has one. It sees every set that was answered
+// before the call, whoever made it. The topic is as for [Client.Set].
+//
+// It is a plain HTTP request to the node that the client is connected to, with the same
+// token, and waits out a reconnect.
+func (c *Client) Get(ctx context.Context, topic string) (value Value, found bool, err error) {
+	req, err := parseEndpoint(wire.Get.Path(topic))
+	if err != nil {
+		return Value{}, false, err
+	}
+	// Unlike the bare value, the first of the tree has a time and a sender, and its absence
+	// cannot be mistaken for a proxy's or an older broker's 404.
+	var page struct {
+		Values []item `json:"values"`
+	}
+	switch err := c.read(ctx, req.Endpoint, url.Values{"tree": {"1"}, "limit": {"1"}}, &page); {
+	case err != nil:
+		return Value{}, false, err
+	case page.Values == nil:
+		return Value{}, false, errNoBroker
+	case len(page.Values) == 0 || page.Values[0].Topic != topic:
+		return Value{}, false, nil
+	}
+	return valueOf(page.Values[0].Message), true, nil
+}
+
+func valueOf(m Message) Value {
+	return Value{ID: m.ID, Time: m.Time, From: m.From, Body: m.Body, Binary: m.Binary}
 }
 
 // Set gives a topic a value, and returns its id. The topic is plain text such as

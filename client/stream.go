@@ -1,7 +1,6 @@
 package client
 
 import (
-	"cmp"
 	"fmt"
 	"net/url"
 	"strconv"
@@ -46,16 +45,9 @@ func (c *Client) resume(path string) {
 // query asks for the backlog only until there is a position, from which the rest of
 // any backlog follows too.
 func (s *Subscription) query() url.Values {
-	req, query := &s.request, make(url.Values)
-	switch {
-	case s.position != "" || req.Backlog == wire.After:
-		query.Set("after", cmp.Or(s.position, req.After))
-	case req.Backlog == wire.Since:
-		query.Set("since", strconv.FormatInt(max(req.Since, 0), 10))
-	case req.Backlog == wire.Last:
-		query.Set("last", strconv.Itoa(req.Last))
-	case req.Backlog == wire.Latest:
-		query.Set("latest", "1")
+	req, query := &s.request, url.Values{"after": {s.position}}
+	if s.position == "" {
+		query = backlogQuery(req)
 	}
 	if req.Echo {
 		query.Set("echo", "1")
@@ -112,6 +104,8 @@ func (st *stream) advance(position string) {
 	}
 }
 
+// tick takes a position from a tick, or from an at for this stream alone. A tick has none
+// while the connection's subscriptions are in several logs.
 func (st *stream) tick(position string) {
 	if st.live && !st.stopping && st.sub.request.Route.Logged && st.sub.call == nil && position != "" {
 		st.advance(position)

@@ -3,6 +3,7 @@ package client
 import (
 	"cmp"
 	"context"
+	"errors"
 	"slices"
 	"strings"
 	"time"
@@ -109,8 +110,11 @@ type entry struct {
 func (e *entry) size() int { return len(e.Body) + len(e.Topic) + overhead }
 
 // Subscribe subscribes to a /sub, /bus, /pull, /get or /who endpoint. Whatever is sent after it
-// has returned is covered by the subscription; ctx bounds only that wait. A client has one
-// subscription to an endpoint at a time, and another is [ErrConflict].
+// has returned is covered by the subscription; ctx bounds only that wait.
+//
+// Another subscription to the same endpoint is [ErrConflict], unless that is /sub or /bus and it asks for
+// a backlog, for which "?last=0" will do. Up to eight such later ones are independent of the first. The
+// client opens a connection more for the second of any endpoint, one for the third, and so on.
 //
 // On /get and /who, [ErrLost] means that all so far are to be dropped, and that the current ones
 // follow. [Client.Watch] and [Client.Who] see to that.
@@ -130,7 +134,10 @@ func (c *Client) Subscribe(ctx context.Context, endpoint string, options Subscri
 	if req.Route == wire.Get { // where a reset drops the position
 		s.position, s.request.Backlog = req.After, 0
 	}
-	if err := s.open(ctx); err != nil {
+	if err = s.open(ctx); errors.Is(err, ErrConflict) && req.Route.Logged && req.Backlog != 0 {
+		err = c.openLater(ctx, s)
+	}
+	if err != nil {
 		return nil, err
 	}
 	return s, nil

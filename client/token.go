@@ -25,16 +25,28 @@ type clientKey struct{}
 
 // Endpoints tells [Options.Token], by the context that it was given, what the token should grant:
 // the endpoints of the client's subscriptions, watches, memberships, jobs, calls, and unanswered sends
-// and gets, and of the last sends and gets that needed a new token. They are sorted, and spelled as in
+// and reads, and of the last sends and reads that needed a new token. They are sorted, and spelled as in
 // a grant, with no escapes. There are none during [Dial], or for any other context.
 func Endpoints(ctx context.Context) []string {
 	c, ok := ctx.Value(clientKey{}).(*Client)
 	if !ok {
 		return nil
 	}
+	all := make(map[wire.Endpoint]bool)
+	for ; c != nil; c = c.liveSpare() {
+		c.addEndpoints(all)
+	}
+	paths := make([]string, 0, len(all))
+	for e := range all {
+		paths = append(paths, e.String())
+	}
+	slices.Sort(paths)
+	return paths
+}
+
+func (c *Client) addEndpoints(all map[wire.Endpoint]bool) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	all := make(map[wire.Endpoint]bool)
 	for _, s := range c.subscriptions {
 		if all[s.request.Endpoint] = true; s.call != nil { // one that was resumed may be the user's own
 			all[wire.Endpoint{Route: wire.Call, Topic: s.request.Topic}] = true
@@ -52,18 +64,12 @@ func Endpoints(ctx context.Context) []string {
 	for _, p := range c.sends {
 		all[p.endpoint] = true
 	}
-	for e := range c.gets {
+	for e := range c.reads {
 		all[*e] = true
 	}
 	for _, e := range c.wanted {
 		all[e] = true
 	}
-	paths := make([]string, 0, len(all))
-	for e := range all {
-		paths = append(paths, e.String())
-	}
-	slices.Sort(paths)
-	return paths
 }
 
 // keepWanting spares a client that sends to a few endpoints in turn a new token for each send. It needs c.mu.
@@ -77,9 +83,15 @@ func (c *Client) token(ctx context.Context) (string, error) {
 	if c.options.Token == nil || ctx.Err() != nil {
 		return "", ctx.Err()
 	}
+	select {
+	case c.root.asking <- struct{}{}:
+		defer func() { <-c.root.asking }()
+	case <-ctx.Done():
+		return "", ctx.Err()
+	}
 	ctx, cancel := context.WithTimeout(ctx, connectTimeout)
 	defer cancel()
-	token, err := c.options.Token(context.WithValue(ctx, clientKey{}, c))
+	token, err := c.options.Token(context.WithValue(ctx, clientKey{}, c.root))
 	if err != nil {
 		return "", fmt.Errorf("getting a token: %w", err)
 	}
@@ -115,6 +127,7 @@ func (c *Client) setUser(token string) {
 	defer c.mu.Unlock()
 	if user := userOf(token); user != c.user {
 		c.user, c.wanted = user, nil
+		c.nudgeSpare()
 		for _, p := range c.sends {
 			c.finishSend(p, "", errOtherUser)
 		}

@@ -14,11 +14,7 @@ type Watch struct{ inner *mapView[Value] }
 // topic is as for [Client.Set]. Watches of one topic share a subscription to its /get
 // endpoint, so a [Client.Subscribe] to that and a watch are an [ErrConflict] to each other.
 func (c *Client) Watch(ctx context.Context, topic string) (*Watch, error) {
-	inner, err := openMap(ctx, c, wire.Get.Path(topic),
-		func(m Message) Value {
-			return Value{ID: m.ID, Time: m.Time, From: m.From, Body: m.Body, Binary: m.Binary}
-		},
-		func(v Value) string { return v.ID })
+	inner, err := openMap(ctx, c, wire.Get.Path(topic), valueOf, func(v Value) string { return v.ID })
 	if err != nil {
 		return nil, err
 	}

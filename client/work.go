@@ -3,6 +3,10 @@ package client
 import (
 	"cmp"
 	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"runtime/debug"
 	"slices"
 	"time"
 
@@ -66,7 +70,8 @@ type Worker struct {
 // for a queue at a time, and another is [ErrConflict].
 //
 // If do returns no error, the job is done, and the bytes are the result of a call. Otherwise it
-// has failed, with the error's text as the reason. A [Failure] can say more.
+// has failed, with the error's text as the reason. A [Failure] can say more. A panic fails the job
+// too, and is logged with its stack to [slog.Default].
 //
 // The worker keeps its jobs, their parts and their answers through a reconnect. The context of do
 // ends when the job is no longer the worker's, and what do returns is then dropped. Its cause
@@ -124,10 +129,21 @@ func (w *Worker) Wait(ctx context.Context) error {
 	return cmp.Or(w.pull.err, err)
 }
 
+// run recovers from a panic, which would take the worker's other jobs down with this one.
 func (w *Worker) run(h *heldJob, job *Job) {
-	result, err := w.do(h.ctx, job)
-	answer := answerFor(result, err)
+	answer := answerFor(nil, errors.New("the worker's goroutine exited")) // stands only after runtime.Goexit
+	defer func() {
+		if value := recover(); value != nil {
+			slog.ErrorContext(h.ctx, "a job made its worker panic",
+				"queue", w.pull.request.Topic, "id", job.ID, "panic", value, "stack", string(debug.Stack()))
+			answer = answerFor(nil, fmt.Errorf("panic: %v", value))
+		}
+		w.finish(h, answer)
+	}()
+	answer = answerFor(w.do(h.ctx, job))
+}
 
+func (w *Worker) finish(h *heldJob, answer *answer) {
 	c := w.pull.client
 	c.mu.Lock()
 	defer c.mu.Unlock()

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"runtime"
 	"strings"
 	"sync/atomic"
 	"testing"
@@ -296,5 +297,27 @@ func TestWorkerEndsWithItsClient(t *testing.T) {
 		wantError(t, context.Cause(job.ctx), client.ErrUnauthorized)
 		_, err = call.Result(r.ctx)
 		wantError(t, err, client.ErrUnauthorized)
+	})
+}
+
+func TestPanicFailsOnlyItsJob(t *testing.T) {
+	withRig(t, hermod.Options{}, func(r *rig) {
+		_, err := r.Work(r.ctx, "q", func(_ context.Context, job *client.Job) ([]byte, error) {
+			switch string(job.Body) {
+			case "panic":
+				panic("on purpose")
+			case "exit":
+				runtime.Goexit()
+			}
+			return job.Body, nil
+		}, client.WorkOptions{})
+		must(r.t, err)
+		for _, c := range [][2]string{{"panic", "failed: panic: on purpose"}, {"exit", "failed: the worker's goroutine exited"}, {"sound", "<nil>"}} {
+			call, err := r.Call(r.ctx, "q", []byte(c[0]), client.CallOptions{Tries: 1})
+			must(r.t, err)
+			if _, err := call.Result(r.ctx); fmt.Sprint(err) != c[1] {
+				r.t.Errorf("%s: the error is %v", c[0], err)
+			}
+		}
 	})
 }

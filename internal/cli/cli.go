@@ -38,6 +38,7 @@ type commands struct {
 	Token   tokenCommand   `cmd:"" help:"Print a token for a broker that has --jwt-secret."`
 	Send    sendCommand    `cmd:"" help:"Send a message, or standard input."`
 	Listen  listenCommand  `cmd:"" help:"Print messages as they arrive."`
+	History historyCommand `cmd:"" help:"Print past messages."`
 	Call    callCommand    `cmd:"" help:"Push a job, and print its worker's reply."`
 	Work    workCommand    `cmd:"" help:"Run a program for each job of a queue."`
 	Get     getCommand     `cmd:"" help:"Print a topic's value."`

@@ -22,6 +22,8 @@ import (
 // for the broker's word on a backlog.
 const lastWait = time.Second
 
+const partialNote = "%s: partial: older messages may have left the broker's window"
+
 type listenCommand struct {
 	remote
 	JSON  bool `help:"Print objects with id, ts, topic and body. A binary body is in base64, with \"binary\":true. A deleted value has \"gone\":true."`
@@ -115,7 +117,7 @@ func (l *listenCommand) listen(ctx context.Context, process Process, paths []str
 		})
 		followers.Go(func() {
 			if partial, _ := sub.Partial(overdue); partial { // the printing reports an error
-				process.notef("%s: partial: older messages may have left the broker's window", paths[i])
+				process.notef(partialNote, paths[i])
 			}
 		})
 	}

@@ -11,14 +11,20 @@ import (
 	"github.com/hermod-broker/hermod/internal/wire"
 )
 
-// unmetError says that the broker was reached, and that the value is not as the command needs it, or the call has failed.
+// unmetError says that the broker was reached, and that the value is not as the command needs it, the call has failed,
+// or messages are missing from a history.
 type unmetError struct{ error }
+
+// requester is the flags of a command that waits for the broker's answers.
+type requester struct {
+	remote
+	Timeout duration `default:"30s" placeholder:"TIME" help:"Give up if the broker has not answered in this time (default 30s; 0 for never)."`
+}
 
 // topicCommand is what the commands on one topic share. Their other flags are tagged flagonly: a variable
 // that was meant for another command, such as a token's HERMOD_TTL, must not delete values.
 type topicCommand struct {
-	remote
-	Timeout duration `default:"30s" placeholder:"TIME" help:"Give up if the broker has not answered in this time (default 30s; 0 for never)."`
+	requester
 
 	Topic string `arg:"" help:"A plain topic such as dash/sales, with no route and no escapes."`
 }
@@ -31,6 +37,11 @@ func (v *topicCommand) connected(process Process, do func(context.Context, *clie
 	if e, _ := wire.ParseEndpoint(v.Topic); slices.Contains([]*wire.Route{wire.Set, wire.Get, wire.Join, wire.Who}, e.Route) {
 		return usageError{fmt.Errorf("give the topic without %s, as in dash/sales", e.Route.Prefix)}
 	}
+	return v.withClient(process, do)
+}
+
+// withClient runs do with a client, and gives its error the right exit status.
+func (v *requester) withClient(process Process, do func(context.Context, *client.Client) error) error {
 	ctx, stop := interruptible()
 	defer stop()
 	c, err := v.dial(ctx, process)
