@@ -17,7 +17,7 @@ export default [
     files: ['**/*.test.mjs', '**/test/**', 'examples/**'],
     languageOptions: { globals: { ...globals.node, ...globals.browser, Hermod: 'readonly' } },
   },
-  { files: ['js/client.mjs', 'js/src/**'], languageOptions: { globals: globals['shared-node-browser'] } },
+  { files: ['js/client.mjs', 'js/react.mjs', 'js/src/**'], languageOptions: { globals: globals['shared-node-browser'] } },
   { files: ['js/build.mjs'], languageOptions: { globals: globals.node } },
   { files: ['internal/server/admin/console/**'], languageOptions: { globals: globals.browser } },
 ]

@@ -4,6 +4,7 @@
 import { createCalls } from './src/calls.mjs'
 import { connect } from './src/connection.mjs'
 import { endpointOf, parseEndpoint } from './src/endpoint.mjs'
+import { toQuery } from './src/envelope.mjs'
 import { newError } from './src/errors.mjs'
 import { createGets } from './src/gets.mjs'
 import { createHandlers } from './src/handlers.mjs'
@@ -63,6 +64,26 @@ import { defaultURL } from './src/urls.mjs'
  * With `false` it is done once it is sent, and a crash or a broken connection loses it.
  * @property {number} [prefetch] How many jobs may run at once, those from before a reconnect included.
  * @property {number} [timeout] The milliseconds after which a silent worker loses its job.
+ */
+
+/**
+ * Give one of `after`, `since`, `last` and `latest`.
+ * @typedef {object} HistoryOptions
+ * @property {string} [after] A message's id, or the `next` of a page.
+ * @property {number | string | Date} [since]
+ * @property {number} [last] This many of the newest, up to 1,000. With 0, the page only has the present position.
+ * @property {boolean} [latest] The newest message of each topic.
+ * @property {string} [before] With `last`, the id of a message that all are older than, to scroll back.
+ * @property {number} [limit] Without `last`, the most messages in the page: 100 by default, and up to 1,000.
+ */
+
+/**
+ * @typedef {object} Page
+ * @property {(Message & { body: string | Uint8Array })[]} messages Oldest first.
+ * @property {string} next The position to pass as `after`.
+ * @property {boolean} more Newer messages are held or, with `last`, older ones.
+ * @property {'expired' | 'reset'} [lost] Messages are missing before these.
+ * @property {boolean} [partial] `last` or `latest` asked for messages that may have left the broker's window.
  */
 
 /**
@@ -221,8 +242,25 @@ class Hermod {
    * @param {string} topic
    * @returns {Promise<Value | undefined>}
    */
-  get(topic) {
-    return new Promise((resolve, reject) => this.#get({ ...this.#parse(endpointOf('get', topic), 'get'), resolve, reject }))
+  async get(topic) {
+    // Only a page has a value's time and sender. A topic sorts before those below it.
+    const { values } = await new Promise((resolve, reject) => this.#get({ ...this.#parse(endpointOf('get', topic), 'get'), search: 'tree=1&limit=1', resolve, reject }))
+    const { topic: found, ...value } = values[0] ?? {}
+    return found === topic ? value : undefined
+  }
+
+  /**
+   * Reads a page of what was sent, without subscribing.
+   * @param {string} endpoint `/sub/` or `/bus/` and a topic, spelled as in a URL. Its query may hold the options.
+   * @param {HistoryOptions} [options]
+   * @returns {Promise<Page>}
+   */
+  history(endpoint, options) {
+    return new Promise((resolve, reject) => {
+      const target = this.#parse(endpoint, 'sub|bus', options)
+      const { since } = target.query
+      this.#get({ ...target, search: toQuery({ ...target.query, since: since instanceof Date ? +since : since }), resolve, reject })
+    })
   }
 
   /**

@@ -1,14 +1,14 @@
-/** @import { HermodError, Value } from '../client.mjs' */
+/** @import { HermodError } from '../client.mjs' */
 import { newError } from './errors.mjs'
 import { httpURL } from './urls.mjs'
 
 /**
- * @typedef {{ endpoint: string, path: string, request?: AbortController,
- *   resolve: (value?: Value) => void, reject: (error: HermodError) => void }} Get
+ * @typedef {{ endpoint: string, path: string, search: string, request?: AbortController,
+ *   resolve: (page: any) => void, reject: (error: HermodError) => void }} Get
  */
 
 /**
- * Reads single values over HTTP, from the socket's broker and with its token. On the socket, a read would bring
+ * Reads values and history over HTTP, from the socket's broker and with its token. On the socket, a read would bring
  * all topics below, and beside a watch it would not wait for the writes of other nodes.
  * @param {import('./connection.mjs').Connection} connection
  */
@@ -23,12 +23,14 @@ export function createGets(connection) {
     const { signal } = (get.request = new AbortController())
     const hasNewToken = connection.tokens.secondChance(socket)
     try {
-      // Only a page has a value's time and sender. A topic sorts before those below it.
-      const response = await fetch(`${httpURL(socket.url, get.path)}&tree=1&limit=1`, { signal, headers: token ? { Authorization: `Bearer ${token}` } : {} })
+      const response = await fetch(`${httpURL(socket.url, get.path)}&${get.search}`, { signal, headers: token ? { Authorization: `Bearer ${token}` } : {} })
       if (response.ok) {
-        const { topic, binary, ...value } = (await response.json()).values[0] ?? {}
-        if (binary) value.body = Uint8Array.from(atob(value.body), (byte) => byte.charCodeAt(0))
-        get.resolve(topic === decodeURIComponent(get.path.slice('/get/'.length)) ? value : undefined)
+        const page = await response.json()
+        for (const item of page.values ?? page.messages) {
+          if (item.binary) item.body = Uint8Array.from(atob(item.body), (byte) => byte.charCodeAt(0))
+          delete item.binary
+        }
+        get.resolve(page)
       } else {
         const [, code = 'unavailable', cause = `HTTP ${response.status}`] = /^([a-z_]+): (.*)/.exec(await response.text()) ?? []
         if (code === 'forbidden' && !repeated && (await hasNewToken())) return void read(get, true)

@@ -111,7 +111,7 @@ function claimsOf(token) {
 }
 
 /** Tokens that name no user, or are no JWTs, count as one user. The prefix keeps that one apart from a guest. @param {string} token */
-function userOf(token) {
+export function userOf(token) {
   return token && `user ${claimsOf(token).sub ?? ''}`
 }
 

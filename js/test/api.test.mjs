@@ -8,13 +8,14 @@ import { root, run, scratchDirectory } from './support/broker.mjs'
 async function features() {
   const out = scratchDirectory()
   await run(join(root, 'node_modules/.bin/tsc'), ['-p', 'js/tsconfig.types.json', '--removeComments', '--outDir', out], { cwd: root })
-  const lines = readFileSync(join(out, 'client.d.mts'), 'utf8').split(/\r?\n/)
+  const read = (name) => readFileSync(join(out, name), 'utf8').split(/\r?\n/)
+  const lines = [...read('client.d.mts'), 'react', ...read('react.d.mts').map((line) => `    ${line}`)]
   const within = []
   return lines.flatMap((line) => {
     const text = line.trim().replace(/;$/, '')
     within.length = Math.max(line.search(/\S/), 0) / 4
     within.push(text.replace(/( =.*|\(.*| \{)$/, ''))
-    return /^$|^\}|^#private/.test(text) ? [] : [[...within.slice(0, -1), text].join(', ')]
+    return /^$|^\}|^#private|^import |^react$/.test(text) ? [] : [[...within.slice(0, -1), text].join(', ')]
   })
 }
 

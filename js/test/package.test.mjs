@@ -20,11 +20,11 @@ before(async () => {
   await run('npm', ['install', '--offline', '--no-audit', `./${name.slice(1).replace('/', '-')}-${version}.tgz`], { cwd: project })
 })
 
-test('the client is at most 11.5 kB, minified and gzipped', (t) => {
+test('the client is at most 11.6 kB, minified and gzipped', (t) => {
   const { outputFiles } = buildSync({ entryPoints: [join(root, 'js/client.mjs')], bundle: true, minify: true, format: 'esm', legalComments: 'none', write: false })
   const size = gzipSync(outputFiles[0].contents).length
   t.diagnostic(`${size} bytes`)
-  assert.ok(size <= 11_500, `${size} bytes`)
+  assert.ok(size <= 11_600, `${size} bytes`)
 })
 
 test("the package brings no other, and has the project's licence", () => {

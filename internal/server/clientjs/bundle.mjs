@@ -48,6 +48,24 @@
  * @property {number} [timeout] The milliseconds after which a silent worker loses its job.
  */
 /**
+ * Give one of `after`, `since`, `last` and `latest`.
+ * @typedef {object} HistoryOptions
+ * @property {string} [after] A message's id, or the `next` of a page.
+ * @property {number | string | Date} [since]
+ * @property {number} [last] This many of the newest, up to 1,000. With 0, the page only has the present position.
+ * @property {boolean} [latest] The newest message of each topic.
+ * @property {string} [before] With `last`, the id of a message that all are older than, to scroll back.
+ * @property {number} [limit] Without `last`, the most messages in the page: 100 by default, and up to 1,000.
+ */
+/**
+ * @typedef {object} Page
+ * @property {(Message & { body: string | Uint8Array })[]} messages Oldest first.
+ * @property {string} next The position to pass as `after`.
+ * @property {boolean} more Newer messages are held or, with `last`, older ones.
+ * @property {'expired' | 'reset'} [lost] Messages are missing before these.
+ * @property {boolean} [partial] `last` or `latest` asked for messages that may have left the broker's window.
+ */
+/**
  * @typedef {object} SendOptions
  * @property {string} [key] Sends with the same key within two minutes count once.
  * @property {number} [delay] On a queue, the milliseconds before which no worker gets the job.
@@ -1047,11 +1065,14 @@ function createGets(connection) {
     const { signal } = get.request = new AbortController();
     const hasNewToken = connection.tokens.secondChance(socket);
     try {
-      const response = await fetch(`${httpURL(socket.url, get.path)}&tree=1&limit=1`, { signal, headers: token ? { Authorization: `Bearer ${token}` } : {} });
+      const response = await fetch(`${httpURL(socket.url, get.path)}&${get.search}`, { signal, headers: token ? { Authorization: `Bearer ${token}` } : {} });
       if (response.ok) {
-        const { topic, binary, ...value } = (await response.json()).values[0] ?? {};
-        if (binary) value.body = Uint8Array.from(atob(value.body), (byte) => byte.charCodeAt(0));
-        get.resolve(topic === decodeURIComponent(get.path.slice("/get/".length)) ? value : void 0);
+        const page = await response.json();
+        for (const item of page.values ?? page.messages) {
+          if (item.binary) item.body = Uint8Array.from(atob(item.body), (byte) => byte.charCodeAt(0));
+          delete item.binary;
+        }
+        get.resolve(page);
       } else {
         const [, code = "unavailable", cause = `HTTP ${response.status}`] = /^([a-z_]+): (.*)/.exec(await response.text()) ?? [];
         if (code === "forbidden" && !repeated && await hasNewToken()) return void read(get, true);
@@ -1790,8 +1811,23 @@ var Hermod = class {
    * @param {string} topic
    * @returns {Promise<Value | undefined>}
    */
-  get(topic) {
-    return new Promise((resolve, reject) => this.#get({ ...this.#parse(endpointOf("get", topic), "get"), resolve, reject }));
+  async get(topic) {
+    const { values } = await new Promise((resolve, reject) => this.#get({ ...this.#parse(endpointOf("get", topic), "get"), search: "tree=1&limit=1", resolve, reject }));
+    const { topic: found, ...value } = values[0] ?? {};
+    return found === topic ? value : void 0;
+  }
+  /**
+   * Reads a page of what was sent, without subscribing.
+   * @param {string} endpoint `/sub/` or `/bus/` and a topic, spelled as in a URL. Its query may hold the options.
+   * @param {HistoryOptions} [options]
+   * @returns {Promise<Page>}
+   */
+  history(endpoint, options) {
+    return new Promise((resolve, reject) => {
+      const target = this.#parse(endpoint, "sub|bus", options);
+      const { since } = target.query;
+      this.#get({ ...target, search: toQuery({ ...target.query, since: since instanceof Date ? +since : since }), resolve, reject });
+    });
   }
   /**
    * @param {string} topic

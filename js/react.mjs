@@ -1,0 +1,268 @@
+'use client'
+// React hooks for the client. A hook that is given no topic does nothing, and on a server all return their first state.
+
+/** @import { Call, CallOptions, HermodError, Loss, Member, Membership, Message, Options, State, Token, Value } from './client.mjs' */
+import { createElement, useCallback, useEffect, useMemo, useRef, useSyncExternalStore } from 'react'
+import { Hermod } from './client.mjs'
+import { newError } from './src/errors.mjs'
+import { Context, savedCall, useFeed, useLatest, useScopedState, useSharedClient } from './src/hooks.mjs'
+import { CONNECTING, shareClient } from './src/shared-client.mjs'
+import { userOf } from './src/tokens.mjs'
+
+/** @typedef {string | null | undefined | false} Name A topic or an endpoint, or none to pause the hook. */
+/** @typedef {Message & { body: string | Uint8Array }} Received */
+
+/**
+ * @typedef {object} ProviderProps
+ * @property {string | URL | readonly (string | URL)[]} [url] By default the page's origin.
+ * @property {Options['token'] | Token} [token] A new string is presented at once, and if it is another user's, all hooks start afresh.
+ * A new function is only used from its next call on: call `refresh`, or give the provider the user as its `key`.
+ * @property {Options['WebSocket']} [WebSocket]
+ * @property {Hermod} [client] Your own, in place of the three above. You close it.
+ * @property {(error: HermodError) => unknown} [onError] Hears every error of the client. Without it they are logged.
+ * @property {import('react').ReactNode} [children]
+ */
+
+/**
+ * @typedef {object} Feed
+ * @property {boolean} ready It has loaded, and stays so through a reconnect.
+ * @property {HermodError} [error] It was refused or has ended. After a new token it tries again by itself.
+ * @property {() => void} retry Starts afresh.
+ */
+
+/**
+ * The backlog and `echo` are read when the subscription starts. To start afresh when one changes, put it in the endpoint's query.
+ * @typedef {object} SubscriptionOptions
+ * @property {string} [after]
+ * @property {number | string | Date} [since]
+ * @property {number} [last]
+ * @property {boolean} [latest]
+ * @property {boolean} [echo]
+ * @property {number} [keep] How many of the newest messages to hold, beside those that `loadOlder` adds: 1000 by default.
+ * With 0, messages cause no render.
+ * @property {(body: string | Uint8Array, message: Message) => unknown} [onMessage]
+ */
+
+/**
+ * @typedef {object} Messages
+ * @property {readonly Received[]} messages Oldest first.
+ * @property {Loss} [lost] The latest loss: messages are missing.
+ * @property {boolean} partial Older messages were asked for that may have left the broker's window.
+ * @property {(count?: number) => Promise<boolean>} loadOlder Puts up to 50, or `count`, older ones in front. Resolves to whether there are more.
+ */
+
+/**
+ * @typedef {object} PresenceOptions
+ * @property {string | ArrayBuffer | ArrayBufferView} [body] Joins with this body, and follows its changes. Without it, the hook only watches.
+ * @property {boolean} [watch] With `false` it only joins.
+ */
+
+/**
+ * @typedef {object} Presence
+ * @property {ReadonlyMap<string, Member>} members
+ * @property {Membership['update']} update Replaces the body without a render, as for a cursor.
+ */
+
+/**
+ * @typedef {object} UseCallOptions
+ * @property {string} [persist] A name under which the tab's `sessionStorage` keeps the call's key, so that it goes on after a reload.
+ * @property {string | null} [resume] The key of a call to follow, as from the URL or from your server.
+ */
+
+/**
+ * @typedef {object} CallState
+ * @property {'idle' | 'running' | 'done' | 'failed' | 'cancelled'} status
+ * @property {string} text The text parts so far. It starts again with a higher try.
+ * @property {boolean} partial Parts were lost. The result is still whole.
+ * @property {string | Uint8Array} [result]
+ * @property {HermodError} [error] Why it has failed.
+ */
+
+/**
+ * @typedef {object} CallActions
+ * @property {string} [key]
+ * @property {(body?: string | ArrayBuffer | ArrayBufferView, options?: CallOptions) => string} start Makes a call, and returns its key.
+ * An earlier call goes on unheard, as after an unmount.
+ * @property {() => Promise<void>} cancel Ends the call, for its worker too.
+ * @property {() => void} reset Forgets the call.
+ */
+
+const NO_MESSAGES = /** @type {Omit<Feed, 'retry'> & Messages} */ ({ messages: [], ready: false, partial: false, loadOlder: async () => false })
+const NO_VALUES = /** @type {Omit<Feed, 'retry'> & { values: ReadonlyMap<string, Value> }} */ ({ values: new Map(), ready: false })
+const NO_MEMBERS = /** @type {Omit<Feed, 'retry'> & Pick<Presence, 'members'>} */ ({ members: new Map(), ready: false })
+const NO_ERROR = /** @type {{ error?: HermodError }} */ ({})
+const IDLE = /** @type {CallState} */ ({ status: 'idle', text: '', partial: false })
+const RUNNING = /** @type {CallState} */ ({ ...IDLE, status: 'running' })
+
+/** Keeps one connection for the hooks below it. @param {ProviderProps} props @returns {import('react').ReactElement} */
+export function HermodProvider({ url, token, WebSocket, client, onError, children }) {
+  const latest = useLatest({ token, onError })
+  const fixedToken = typeof token === 'function' ? undefined : token || ''
+  const shared = useMemo(() => {
+    /** @type {Options['token']} */
+    const ask = (request) => (typeof latest.current.token === 'function' ? latest.current.token(request) : latest.current.token)
+    const report = (/** @type {HermodError} */ error) => (latest.current.onError ? latest.current.onError(error) : console.error('Hermod error:', error))
+    return shareClient(() => client ?? new Hermod(url, { token: ask, WebSocket }), !client, report)
+  }, [client, `${url}`, WebSocket, fixedToken && userOf(fixedToken)])
+  return createElement(Context.Provider, { value: shared }, createElement(Lifetime, { token: fixedToken }), children)
+}
+
+/** The provider's effects. React runs a parent's after its children's, but a first child's before them. @param {{ token?: string }} props */
+function Lifetime({ token }) {
+  const shared = useSharedClient()
+  const presented = useRef({ shared, token })
+  useEffect(shared.mount, [shared])
+  useEffect(() => {
+    const before = presented.current
+    presented.current = { shared, token }
+    if (before.shared === shared && before.token !== token) shared.broker.refresh().catch(() => {}) // the client reports a refusal too
+  }, [shared, token])
+  return null
+}
+
+/** The client, for `send`, `set` and the rest. Call its methods in handlers and effects. @returns {Hermod} */
+export function useHermod() {
+  return useSharedClient().broker
+}
+
+/** @returns {{ state: State, error?: HermodError }} With the connection's latest error since it last opened. */
+export function useConnection() {
+  const { onStatus, getStatus } = useSharedClient()
+  return useSyncExternalStore(onStatus, getStatus, () => CONNECTING)
+}
+
+/** @param {Name} endpoint `/sub/` or `/bus/` and a topic. @param {SubscriptionOptions} [options] @returns {Feed & Messages} */
+export function useSubscription(endpoint, options = {}) {
+  const latestOptions = useLatest(options)
+  return useFeed(endpoint, NO_MESSAGES, (broker, name, update) => {
+    if (!/^\/(sub|bus)\//.test(name)) {
+      update({ error: newError('bad_request', 'expected /(sub|bus)/TOPIC', name) }) // a job would count as done once it is in the list
+      return () => {}
+    }
+    let messages = NO_MESSAGES.messages
+    let added = 0
+    let /** @type {Promise<boolean> | undefined} */ loading
+
+    /** @param {number} last */
+    async function load(last) {
+      const [first] = messages
+      const page = await broker.history(name.replace(/\?.*/, ''), { last, before: first?.id })
+      if (first !== messages[0]) return load(last) // the page would not join up with the list
+      added += page.messages.length
+      messages = [...page.messages, ...messages]
+      update({ messages, ...((page.partial || page.lost) && { partial: true }) })
+      return page.more
+    }
+
+    const { after, since, last, latest, echo } = options
+    update({ loadOlder: (count = 50) => (loading ??= load(count).finally(() => (loading = undefined))) })
+    return broker.subscribe(name, (body, message) => {
+      const { keep = 1000, onMessage } = latestOptions.current
+      // A page of history can run ahead of the socket.
+      if (keep && !(added && messages.some(({ id }) => id === message.id))) update({ messages: (messages = [...messages, { ...message, body }].slice(-keep - added)) })
+      return onMessage?.(body, message)
+    }, {
+      after, since, last, latest, echo,
+      onReady: ({ partial }) => update({ ready: true, error: undefined, ...(partial && { partial }) }),
+      onLost: (lost) => update({ lost }),
+      onError: (error) => update({ ready: false, error }),
+    })
+  })
+}
+
+/** The values of a topic and all below it. @param {Name} topic @returns {Feed & { values: ReadonlyMap<string, Value> }} */
+export function useValues(topic) {
+  return useFeed(topic, NO_VALUES, (broker, name, update) => broker.watch(name, (values) => update({ values, ready: true, error: undefined }), {
+    onError: (error) => update({ ...NO_VALUES, error }),
+  }))
+}
+
+/** The members of a topic and all below it. @param {Name} topic @param {PresenceOptions} [options] @returns {Feed & Presence} */
+export function usePresence(topic, { body, watch = true } = {}) {
+  const me = useRef(/** @type {Membership | undefined} */ (undefined))
+  const joined = useFeed(body !== undefined && topic, NO_ERROR, (broker, name, update) => {
+    let /** @type {Membership | undefined} */ membership
+    const onError = (/** @type {unknown} */ error) => update({ error: /** @type {HermodError} */ (error) })
+    /** @param {Parameters<Membership['update']>[0]} next */
+    function show(next) {
+      try {
+        if (membership) membership.update(next)
+        else membership = broker.join(name, next, { onError })
+      } catch (error) {
+        onError(error)
+      }
+    }
+    show(body ?? '')
+    me.current = { update: show, leave: () => membership?.leave() }
+    return () => {
+      me.current?.leave()
+      me.current = undefined
+    }
+  })
+  const watched = useFeed(watch && topic, NO_MEMBERS, (broker, name, update) => broker.who(name, (members) => update({ members, ready: true, error: undefined }), {
+    onError: (error) => update({ ...NO_MEMBERS, error }),
+  }))
+  const update = useCallback(/** @type {Presence['update']} */ ((next) => me.current?.update(next)), [])
+  const retry = useCallback(() => [joined.retry, watched.retry].forEach((each) => each()), [joined.retry, watched.retry])
+  useEffect(() => void (body === undefined || update(body)), [body, update])
+  return { ...watched, error: joined.error ?? watched.error, update, retry }
+}
+
+/** Makes calls to a queue's workers, and follows the latest. @param {string} queue @param {UseCallOptions} [options] @returns {CallState & CallActions} */
+export function useCall(queue, { persist, resume } = {}) {
+  const broker = useHermod()
+  const saved = useMemo(() => savedCall(persist && `${queue}:${persist}`), [queue, persist])
+  const [key, setKey] = useScopedState(resume ?? undefined, [broker, saved, resume])
+  const started = useRef(/** @type {Call | undefined} */ (undefined)) // until the effect below follows it
+  useEffect(() => void (resume || setKey(saved.read()?.key)), [resume, saved, setKey])
+
+  const state = useFeed(key && `${queue}/${key}`, RUNNING, (_broker, _name, update) => {
+    const call = started.current && started.current.key === key ? started.current : broker.resume(queue, `${key}`)
+    let left = false
+    started.current = undefined
+    follow(call, update).then((end) => {
+      if (left) return
+      const { key: savedKey, ended } = saved.read() ?? {}
+      const isForgotten = end.error?.code === 'not_found'
+      if (savedKey === key) saved.write(isForgotten ? undefined : { key: call.key, ended: true })
+      if (savedKey === key && isForgotten && ended) setKey(undefined) // its end was shown before the reload, so nothing is lost
+      else update(end)
+    })
+    return () => {
+      left = true
+      call.leave()
+    }
+  })
+
+  const latestKey = useLatest(key)
+  const actions = useMemo(() => /** @type {CallActions} */ ({
+    start(body, options) {
+      started.current?.leave()
+      const call = (started.current = broker.call(queue, body, options))
+      saved.write({ key: call.key })
+      setKey((latestKey.current = call.key))
+      return call.key
+    },
+    async cancel() {
+      if (!latestKey.current) return
+      const call = broker.resume(queue, latestKey.current)
+      await call.cancel().finally(call.leave)
+    },
+    reset() {
+      saved.write()
+      setKey(undefined)
+    },
+  }), [broker, queue, saved, setKey, latestKey])
+  const { status, text, partial, result, error } = key ? state : IDLE
+  return { status, text, partial, result, error, key, ...actions }
+}
+
+/** Shows a call's parts as they come, and resolves to its last state. @param {Call} call @param {(state: Partial<CallState>) => void} show @returns {Promise<CallState>} */
+async function follow(call, show) {
+  const progress = () => ({ text: call.text, partial: call.partial })
+  for (const parts = call[Symbol.asyncIterator](); !(await parts.next()).done;) show(progress())
+  return call.result.then(
+    (result) => ({ ...progress(), status: 'done', result }),
+    (error) => (error.code === 'cancelled' ? { ...progress(), status: 'cancelled' } : { ...progress(), status: 'failed', error }),
+  )
+}
