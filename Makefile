@@ -122,9 +122,9 @@ bench-growth:
 build:
 	go build -trimpath -ldflags '-X main.version=$(VERSION)' -o bin/ ./cmd/hermod
 
-# The files of a release, in ./dist. Needs git and npm. `make dist PLATFORMS=linux/arm64` makes fewer.
+# The files of a release, in ./dist. Needs git, npm and Python. `make dist PLATFORMS=linux/arm64` makes fewer.
 PLATFORMS ?= $(foreach os,linux darwin windows,$(os)/amd64 $(os)/arm64)
-dist: packages
+dist: packages python
 	rm -rf dist
 	go run ./internal/dev/release $(PLATFORMS)
 

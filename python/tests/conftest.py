@@ -43,8 +43,8 @@ async def stack():
 
 @pytest.fixture
 def start_broker(binary, stack, tmp_path):
-    async def start(*flags):
-        broker = Broker(binary, tmp_path, flags)
+    async def start(*flags, listen="http://127.0.0.1:0"):
+        broker = Broker(binary, tmp_path, flags, listen)
         stack.push_async_callback(broker.stop)
         await broker.start()
         return broker

@@ -15,8 +15,8 @@ ADMIN_KEY = "the-key-of-the-admin"
 
 
 class Broker:
-    def __init__(self, binary, home, flags):
-        self._command = [binary, "broker", *flags, "-l", "http://127.0.0.1:0"]
+    def __init__(self, binary, home, flags, listen):
+        self._command = [binary, "broker", *flags, "-l", listen]
         self._home = home
         self._process = None
 
@@ -26,7 +26,7 @@ class Broker:
             *self._command, cwd=self._home, env={"HERMOD_ADMIN_KEY": ADMIN_KEY}, stdout=asyncio.subprocess.PIPE
         )
         async for line in self._process.stdout:
-            if address := re.search(r"available at (http://127.0.0.1:(\d+))", line.decode()):
+            if address := re.search(r"available at (https?://127.0.0.1:(\d+))", line.decode()):
                 self.url, self.port = address[1], int(address[2])
                 return
         raise AssertionError("the broker ended at its start")

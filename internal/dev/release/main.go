@@ -1,5 +1,5 @@
 // Release writes the files of a release: an archive for each platform, the npm
-// tarball and their checksums. "make dist" runs it from the repository's root.
+// tarball, the Python wheel and their checksums. "make dist" runs it from the repository's root.
 // The same commit and tools give the same bytes.
 //
 // To make a release:
@@ -52,7 +52,11 @@ func run(out string, platforms []string) error {
 	if err != nil {
 		return err
 	}
-	names := []string{tarball}
+	wheel, err := source.packWheel(out)
+	if err != nil {
+		return err
+	}
+	names := []string{tarball, wheel}
 	for _, platform := range platforms {
 		name, err := source.packProgram(out, platform)
 		if err != nil {
@@ -67,6 +71,13 @@ func run(out string, platforms []string) error {
 // packClient writes the npm tarball into out, and returns its name.
 func (s source) packClient(out string) (string, error) {
 	return output(filepath.Join(s.root, "js"), nil, "npm", "pack", "--loglevel=error", "--foreground-scripts=false", "--pack-destination", out)
+}
+
+// packWheel writes the Python client's wheel into out, and returns its name. It needs "make python".
+func (s source) packWheel(out string) (string, error) {
+	env := []string{fmt.Sprint("SOURCE_DATE_EPOCH=", s.date.Unix())}
+	_, err := output(s.root, env, "bin/venv/bin/python", "-m", "pip", "wheel", "--no-deps", "--no-index", "--no-build-isolation", "--wheel-dir", out, "./python")
+	return "hermod_broker-" + s.number + "-py3-none-any.whl", err
 }
 
 // writeChecksums writes the file that "sha256sum -c" reads.

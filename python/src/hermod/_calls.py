@@ -63,9 +63,9 @@ class Reply(Feed):
     def release(self) -> None:
         if self.followers:
             return
-        if self.idle and self._send:
-            self.sends.abandon(self._send)  # a stop could overtake the call, so it waits for the call's answer
-        else:
+        if self._send:
+            self.sends.abandon(self._send)
+        if not self.idle:  # a stop could overtake the call, so it waits for the call's answer
             self.feeds.remove(self)
 
     def grants(self) -> Iterable[str]:

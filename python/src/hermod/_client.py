@@ -25,7 +25,19 @@ from ._subscription import Inbox, Subscription
 from ._tokens import TokenFunction
 from ._waiting import invoke, log
 from ._watch import Members, Values, Watch
-from ._wire import Body, Query, call_query, check_key, condition, duration, parse_endpoint, parse_send, path_of, to_body
+from ._wire import (
+    Body,
+    Query,
+    backlog_query,
+    call_query,
+    check_key,
+    condition,
+    duration,
+    parse_endpoint,
+    parse_send,
+    path_of,
+    to_body,
+)
 from ._workers import JOB_TIMEOUT, Handler, Jobs, Pull, Worker
 
 H = TypeVar("H", bound=Handler)
@@ -154,7 +166,7 @@ class Client:
         Each subscription has its own backlog and pace. At 4 MiB unread it pauses, and later resumes from the broker's
         window. While it is at another place than the others of its endpoint, it uses a second connection.
         """
-        options: Query = {"after": after, "since": since, "last": last, "latest": latest, "echo": echo}
+        options = {**backlog_query(after, since, last, latest), "echo": echo}
         hint = ": use work() for a queue, watch() for values and who() for members"
         return Subscription(Inbox(self._streams, *parse_endpoint(endpoint, ("sub", "bus"), options, hint)), on_lost)
 
@@ -170,14 +182,7 @@ class Client:
         limit: int | None = None,
     ) -> History:
         """Reads one page of what the broker holds of /sub/ or /bus/ and a topic. `before` goes with `last`."""
-        query: Query = {
-            "after": after,
-            "since": since,
-            "last": last,
-            "latest": latest,
-            "before": before,
-            "limit": limit,
-        }
+        query = {**backlog_query(after, since, last, latest), "before": before, "limit": limit}
         return to_history(await self._reads.get(*parse_endpoint(endpoint, ("sub", "bus"), query)))
 
     async def set(

@@ -2,6 +2,7 @@
 
 import asyncio
 import itertools
+import logging
 import random
 import time
 from collections.abc import Awaitable, Callable, Iterable
@@ -133,7 +134,6 @@ class Connection:
         if not socket or self.error:
             return
         self._last_failure = cause
-        log.info("lost the connection to %s: %s", socket.address.host, cause)
         socket.end()
         socket.websocket.transport.abort()  # a close with 1000 would give up held jobs and memberships
         for feature in self.features:
@@ -155,6 +155,7 @@ class Connection:
                 await self._use(address)
                 if self.error:
                     return
+                log.log(logging.INFO if self._failures else logging.WARNING, "reconnecting: %s", self._last_failure)
                 urgent = any(feature.is_urgent() for feature in self.features)
                 pause = _FIRST_RETRY_SECONDS * 2 ** min(self._failures // len(addresses), 8)
                 pause = min(pause, _URGENT_RETRY_SECONDS if urgent else _MAX_RETRY_SECONDS)

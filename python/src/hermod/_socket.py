@@ -11,9 +11,9 @@ from collections.abc import Callable, Coroutine
 from typing import Any, TypeAlias, TypeVar
 
 from websockets.asyncio.client import ClientConnection, connect
-from websockets.exceptions import ConnectionClosed, InvalidStatus, WebSocketException
+from websockets.exceptions import ConnectionClosed, InvalidStatus, InvalidURI, WebSocketException
 
-from ._errors import HermodError, UnavailableError
+from ._errors import BadRequestError, HermodError, UnavailableError
 from ._http import Address, refusal
 from ._pacer import Pacer
 from ._wire import Body, Envelope, to_frame
@@ -47,11 +47,14 @@ async def dial(address: Address, client_name: str) -> ClientConnection:
             ping_interval=None,
             close_timeout=CLOSE_SECONDS,
             max_size=None,  # the broker has the limit
+            max_queue=None,  # the reader never waits, and a full queue would hold up the closing handshake
             logger=_library_log,
             **tls,
         )
     except InvalidStatus as cause:
         raise refusal(cause.response.status_code, bytes(cause.response.body)) from None
+    except InvalidURI as cause:  # its text has the whole URL, with any password
+        raise BadRequestError(f"the broker's URL is not valid: {cause.msg}") from None
     except (OSError, EOFError, WebSocketException) as cause:
         raise UnavailableError(f"cannot connect to {address.host}: {cause}") from None
 

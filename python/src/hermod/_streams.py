@@ -38,6 +38,7 @@ class Stream(Feed):
         self._streams = streams
         self._backlog = first.backlog
         self._counted = "last" in first.backlog or "latest" in first.backlog
+        self.has_holes = False  # after a loss, until it has caught up, it may skip more with no further notice
         self._cut = False  # such a backlog was resumed, so the broker's word on whether it is whole never comes
         # Its readers need every message after this id. It is empty if the topic has had none, and None if not known.
         self.newest = "" if self._counted else first.backlog.get("after")
@@ -48,13 +49,18 @@ class Stream(Feed):
 
     def is_level_with(self, other: "Stream") -> bool:
         same_place = self.position == other.position or (self.newest is not None and self.newest == other.newest)
-        return self.ready and other.ready and self.echo == other.echo and same_place
+        whole = self.ready and other.ready and not self.has_holes and not other.has_holes
+        return whole and same_place and self.echo == other.echo
+
+    def can_serve(self, reader: Reader) -> bool:
+        goes_on_here = reader.backlog == {"after": self.newest} and not self.has_holes
+        return self.echo == reader.echo and (not reader.backlog or goes_on_here)
 
     def on_ok(self, ok: Envelope) -> None:
         partial = self._cut or "partial" in ok.query
         if partial and not self.newest:
             self.newest = None
-        self._counted = False
+        self._counted = self.has_holes = False
         self.position = ok.query["id"]
         for reader in self.readers:
             reader.on_ready(partial)
@@ -68,12 +74,12 @@ class Stream(Feed):
         self._streams.arrange(self.path)
 
     def on_lost(self, notice: Envelope) -> None:
-        self.newest = None
+        self.newest, self.has_holes = None, True
         for reader in self.readers:
             reader.on_lost(notice)
 
     def on_position(self, position: str) -> None:
-        self.position = position
+        self.position, self.has_holes = position, False
         self._streams.arrange(self.path)
 
     def on_error(self, error: HermodError) -> None:
@@ -132,7 +138,7 @@ class Streams(Feature):
 
     def _admit(self, reader: Reader) -> None:
         for stream in self._of(reader.path):
-            if stream.echo == reader.echo and reader.backlog in ({}, {"after": stream.newest}):
+            if stream.can_serve(reader):
                 stream.readers.append(reader)
                 reader.on_ready(False)
                 return

@@ -1,5 +1,6 @@
 """Keeps the values of /get and the members of /who."""
 
+from abc import ABC, abstractmethod
 from typing import Generic, Self, TypeVar
 
 from ._errors import copy_error
@@ -19,7 +20,7 @@ class Snapshot(dict[str, T]):
     """The keys that were added, replaced or removed since the snapshot before."""
 
 
-class Table(Feed, Generic[T]):
+class Table(Feed, ABC, Generic[T]):
     """Holds back what comes before an ok, so the entries are always whole and a cut in a listing leaves no trace."""
 
     def __init__(self, feeds: Feeds, path: str) -> None:
@@ -27,11 +28,11 @@ class Table(Feed, Generic[T]):
         self.entries: dict[str, T] = {}
         self.version = 0  # 0 until the first listing is whole
         self.watchers: set[object] = set()
-        self._listing: dict[str, T] = {}
+        self._listing: dict[str, T] | None = None  # what the entries will be at the next ok
         self._position = ""
 
-    def parse(self, delivery: Envelope) -> tuple[str, T]:
-        raise NotImplementedError
+    @abstractmethod
+    def parse(self, delivery: Envelope) -> tuple[str, T]: ...
 
     def request(self) -> tuple[Query, Body]:
         self._listing = dict(self.entries) if self._position else {}
@@ -39,20 +40,21 @@ class Table(Feed, Generic[T]):
 
     def on_delivery(self, delivery: Envelope) -> None:
         key, entry = self.parse(delivery)
-        entries = self.entries if self.ready else self._listing
+        entries = self.entries if self._listing is None else self._listing
         if "gone" in delivery.query:
             entries.pop(key, None)
         else:
             entries[key] = entry
-        if self.ready:
+        if self._listing is None:
             self._advance(delivery)
 
     def on_ok(self, ok: Envelope) -> None:
-        self.entries, self._listing = self._listing, {}
+        if self._listing is not None:
+            self.entries, self._listing = self._listing, None
         self._advance(ok)
 
     def on_lost(self, notice: Envelope) -> None:
-        self.ready, self._position, self._listing = False, "", {}
+        self._position, self._listing = "", {}
 
     def _advance(self, envelope: Envelope) -> None:
         self._position = envelope.query.get("id", "")  # members have none

@@ -115,6 +115,12 @@ def duration(name: str, value: timedelta | None) -> timedelta | None:
     return value
 
 
+def backlog_query(after: str | None, since: datetime | None, last: int | None, latest: bool | None) -> Query:
+    if not isinstance(since, datetime | None):
+        raise TypeError(f"since must be a datetime, not {type(since).__name__}")
+    return {"after": after, "since": since, "last": last, "latest": latest}
+
+
 def condition(if_id: str | EllipsisType | None) -> str | None:
     if isinstance(if_id, EllipsisType):
         return None
