@@ -7,6 +7,9 @@ LINT := bin/golangci-lint-$(LINT_VERSION)/golangci-lint
 NGINX := bin/nginx/usr/sbin/nginx
 HAVE_NGINX := { nginx -v || /usr/sbin/nginx -v || $(NGINX) -v; } 2>/dev/null
 NPM := $(shell command -v node >/dev/null && command -v npm)
+VENV := bin/venv
+NEW_PYTHON := python3 -c 'import sys; sys.exit(sys.version_info < (3, 11))' 2>/dev/null
+HAVE_PYTHON := $(shell $(NEW_PYTHON) && echo yes || command -v micromamba)
 
 .PHONY: test test-go test-modes test-js test-python python chaos soak fuzz bench bench-growth build dist packages lint cross nginx strace fmt clean
 
@@ -60,21 +63,26 @@ else
 endif
 
 # bin/venv/bin/python, with the pinned tools and this checkout's package. They come from pip's index, or else from conda-forge.
-VENV := bin/venv
-python: $(VENV)/installed
+python: $(if $(HAVE_PYTHON),$(VENV)/installed)
 $(VENV)/installed: python/requirements-dev.txt python/pyproject.toml
 	rm -rf $(VENV)
-	python3 -m venv $(VENV) && $(VENV)/bin/python -m pip install -q --retries 1 -r $< || { \
+	$(NEW_PYTHON) && python3 -m venv $(VENV) && $(VENV)/bin/python -m pip install -q --retries 1 -r $< || { \
 		echo 'pip could not install the Python tools. Trying conda-forge with micromamba.'; rm -rf $(VENV); \
 		micromamba create -q -y -p '$(CURDIR)/$(VENV)' -c conda-forge python=3.11 $$(cat $<); }
 	$(VENV)/bin/python -m pip install -q --root-user-action ignore --no-index --no-build-isolation -e python
 	touch $@
 
 test-python: python
+ifneq ($(HAVE_PYTHON),)
 	$(VENV)/bin/ruff check
 	$(VENV)/bin/ruff format --check
 	$(VENV)/bin/mypy --config-file python/pyproject.toml --cache-dir bin/cache/mypy python/src
 	$(VENV)/bin/pytest -q -p no:cacheprovider python
+else ifeq ($(CI),true)
+	$(error the checks of the Python need Python 3.11 or later, or micromamba)
+else
+	@echo 'SKIPPED: all checks of the Python. They need Python 3.11 or later, or micromamba.'
+endif
 
 # Breaks brokers at random while clients use them. The seed, which is printed, picks the
 # faults: `make chaos SEED=7 DURATION=1h`. MODES and FAULTS are regular expressions that narrow

@@ -76,6 +76,14 @@ class Proxy:
                 writer.transport.abort()
         self.swallowing, self.swallowed = False, b""
 
+    def close_with(self, code):
+        """As a proxy does that speaks WebSocket itself."""
+        for to_client, to_broker in self.connections.values():
+            to_client.write(b"\x88\x02" + code.to_bytes(2))
+            to_client.close()
+            to_broker.transport.abort()
+        self.swallowing = False
+
     def down(self):
         self.refusing = True
         self.cut()

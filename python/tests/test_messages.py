@@ -102,6 +102,16 @@ async def test_a_send_is_not_repeated_once_its_key_may_be_forgotten(cut_client, 
         await send
 
 
+async def test_a_send_that_closes_the_socket_by_its_size_is_not_repeated(cut_client, proxy):
+    proxy.swallowing = True
+    small, large = (asyncio.create_task(cut_client.send("/pub/a", bytes(size))) for size in (1, 5000))
+    await until(lambda: proxy.swallowed.count(b"/multi/sent") == 2)
+    proxy.close_with(1009)
+    with pytest.raises(hermod.TooLargeError):
+        await large
+    assert await small
+
+
 async def test_a_send_that_is_cancelled_in_an_outage_is_not_sent(cut_client, proxy):
     async with cut_client.subscribe("/sub/a") as sub:
         await go_offline(cut_client, proxy)

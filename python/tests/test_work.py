@@ -243,6 +243,19 @@ async def test_writing_waits_while_parts_are_unconfirmed(cut_client, proxy, clie
     assert len([part async for part in call]) == 19
 
 
+async def test_parts_keep_their_order_under_a_rate_limit(start_broker, connect):
+    client = await connect(await start_broker("--max-rate", "100"))
+
+    @client.worker("q")
+    async def count(job):
+        for n in range(120):
+            await job.write(str(n))
+
+    call = await client.call("q")
+    assert [part.body async for part in call] == [str(n) for n in range(120)]
+    assert not call.partial
+
+
 async def test_a_delayed_job_can_be_cancelled(client):
     id = await client.send("/push/q", "later", delay=timedelta(days=1))
     await client.cancel_job("q", id)
