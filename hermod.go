@@ -44,7 +44,7 @@ func New(options Options) (*Broker, error) {
 			Name: o.Node, Backend: o.Backend, Logger: o.Logger, Authorizer: o.Authorizer, Public: o.Public,
 			MaxRate: o.MaxRate, MaxUserConnections: o.MaxUserConnections,
 			Retain: o.Retain, RetainBytes: o.RetainBytes, QueueBytes: o.QueueBytes, QueueTotal: o.QueueTotal, StateBytes: o.StateBytes,
-			PresenceBytes: o.PresenceBytes, Linger: o.Linger,
+			Logs: o.namedLogs(), PresenceBytes: o.PresenceBytes, Linger: o.Linger,
 		},
 		LoopbackOnly: o.local(), TrustProxy: o.TrustProxy, AdminKey: o.AdminKey, LinkSecret: o.LinkSecret, Console: o.Console,
 		Version: o.Version, Ping: o.Ping, IdleTimeout: o.IdleTimeout,

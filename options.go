@@ -6,7 +6,9 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
+	"maps"
 	"runtime"
+	"slices"
 	"strings"
 	"time"
 
@@ -15,6 +17,7 @@ import (
 	"github.com/hermod-broker/hermod/backend/memory"
 	"github.com/hermod-broker/hermod/internal/util/instance"
 	"github.com/hermod-broker/hermod/internal/util/limit"
+	"github.com/hermod-broker/hermod/internal/wire"
 )
 
 // Options configures a [Broker]. A field left at zero takes the default that
@@ -30,6 +33,10 @@ type Options struct {
 	// RetainBytes caps the memory of the messages kept for replay, overhead
 	// included. The default is 256 MiB; a negative value keeps none.
 	RetainBytes int64
+	// Logs gives the topics with these first segments, up to eight, a log and a window of their own, so
+	// that no other traffic costs them their history. All nodes should have the same names. An edge takes the
+	// names from its upstream, and only the sizes from here.
+	Logs map[string]LogOptions
 
 	// QueueBytes caps the jobs waiting in one queue. The default is 64 MiB.
 	QueueBytes int64
@@ -115,6 +122,36 @@ type Options struct {
 	Logger *slog.Logger
 }
 
+// LogOptions sizes the window of a named log. A field left at zero is as in [Options]. If either
+// is negative, the log keeps nothing, and none of its messages reaches a disk.
+type LogOptions struct {
+	Retain      time.Duration
+	RetainBytes int64
+}
+
+// namedLogs needs the defaults to be filled in.
+func (o Options) namedLogs() (logs []backend.Retention) {
+	for _, name := range slices.Sorted(maps.Keys(o.Logs)) {
+		given := o.Logs[name]
+		logs = append(logs, backend.Retention{
+			Name: name, Retain: max(cmp.Or(given.Retain, o.Retain), 0), RetainBytes: max(cmp.Or(given.RetainBytes, o.RetainBytes), 0),
+		})
+	}
+	return logs
+}
+
+func (o Options) checkLogs() error {
+	if len(o.Logs) > wire.MaxNamedLogs {
+		return fmt.Errorf("hermod: Options.Logs has %d names; the limit is %d", len(o.Logs), wire.MaxNamedLogs)
+	}
+	for name := range o.Logs {
+		if err := wire.CheckLogName(name); err != nil {
+			return fmt.Errorf("hermod: Options.Logs: %w", err)
+		}
+	}
+	return nil
+}
+
 // withDefaults returns o with every zero filled in, or names the field that
 // cannot be used.
 func (o Options) withDefaults() (Options, error) {
@@ -170,7 +207,7 @@ func (o Options) withDefaults() (Options, error) {
 	if o.Ping < limit.ShortestPing {
 		return o, fmt.Errorf("hermod: Options.Ping is %v; the shortest is %v", o.Ping, limit.ShortestPing)
 	}
-	return o, cmp.Or(o.checkAccess(), o.checkPublic())
+	return o, cmp.Or(o.checkLogs(), o.checkAccess(), o.checkPublic())
 }
 
 func (o Options) local() bool { return o.Authorizer == nil && !o.Open }

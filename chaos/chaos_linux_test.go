@@ -70,6 +70,8 @@ func TestEachFault(t *testing.T) {
 		{"default", byDefault, []fault{killAll, restartInTurn, flapWorkers, fillDisk, repeatAtOnce}},
 		{"memory", inMemory, []fault{killInMemory, stopInMemory}},
 		{"links", linked, []fault{breakLinks, killUpstream, swallowLink, restartInTurn}},
+		{"logs on nats", onNATS, []fault{changeLogs, changeLogs}},
+		{"logs across links", linked, []fault{changeLogs, breakLinks, changeLogs}},
 		{"slow link", linked, []fault{slowLink}},
 	}, func(t *testing.T, s scenario, seed uint64) {
 		r := begin(t, s.deploy(t), seed, lightLoad)
@@ -87,16 +89,16 @@ func TestRandomFaults(t *testing.T) {
 	together(t, 6, []scenario{
 		{"cluster", inCluster, []fault{
 			killLeader, killFollower, stopLeader, freezeLeader, freezeFollower, cutOffLeader, cutOffFollower, restartInTurn, killAll, restore,
-			slowDisks, fillDisk, repeatAfterBytes, flapWorkers, floodValues,
+			slowDisks, fillDisk, repeatAfterBytes, flapWorkers, floodValues, changeLogs,
 		}},
 		{"nats", onNATS, []fault{
-			killNode, freezeNode, cutOffNode, restartInTurn, killAll, restartNATS, deleteLog, deleteJobs, repeatAfterBytes, flapWorkers, floodValues,
+			killNode, freezeNode, cutOffNode, restartInTurn, killAll, restartNATS, deleteLog, deleteJobs, repeatAfterBytes, flapWorkers, floodValues, changeLogs,
 		}},
-		{"data", onDisk, []fault{killAll, restartInTurn, restore, fillDisk, repeatAfterBytes, flapWorkers, floodValues}},
-		{"default", byDefault, []fault{killAll, restartInTurn, fillDisk, repeatAfterBytes, flapWorkers, floodValues}},
+		{"data", onDisk, []fault{killAll, restartInTurn, restore, fillDisk, repeatAfterBytes, flapWorkers, floodValues, changeLogs}},
+		{"default", byDefault, []fault{killAll, restartInTurn, fillDisk, repeatAfterBytes, flapWorkers, floodValues, changeLogs}},
 		{"links", linked, []fault{
 			killEdge, freezeEdge, cutOffEdge, killUpstream, breakLinks, swallowLink, restartInTurn, killAll, restore,
-			slowLink, fillDisk, repeatAfterBytes, repeatAfterMessages, flapWorkers, floodValues,
+			slowLink, fillDisk, repeatAfterBytes, repeatAfterMessages, flapWorkers, floodValues, changeLogs,
 		}},
 		{"memory", inMemory, []fault{killInMemory, stopInMemory, flapWorkers, floodValues}},
 	}, func(t *testing.T, s scenario, seed uint64) {

@@ -45,6 +45,9 @@ type crowd struct {
 	attendants []*attendant
 	calm       bool // they change nothing
 
+	named  logBook
+	moving bool // the list of logs is being changed
+
 	calls        callBook
 	lastJobsDoom int // the last destruction that has taken jobs
 }

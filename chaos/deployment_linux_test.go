@@ -46,6 +46,8 @@ type node struct {
 	disk, dir string
 	args      []string
 	linger    string
+	// hasMovingLog is for its next start.
+	hasMovingLog bool
 	// paths carry all that passes between the node and the rest of its deployment.
 	paths []*proxy.Proxy
 
@@ -145,7 +147,7 @@ func (n *node) start() {
 	args := []string{
 		"broker", "-l", n.url, "--ping", tickPeriod.String(), "--retain-bytes", strconv.Itoa(window), "--log-level", "debug", "--jwt-secret", tokenSecret,
 	}
-	n.process = binary.Command{Program: *program, Dir: n.disk, Env: []string{"HERMOD_LINGER=" + cmp.Or(n.linger, "1s")}, Args: append(args, n.args...)}.Launch(n.t)
+	n.process = binary.Command{Program: *program, Dir: n.disk, Env: []string{"HERMOD_LINGER=" + cmp.Or(n.linger, "1s")}, Args: slices.Concat(args, n.logFlags(), n.args)}.Launch(n.t)
 }
 
 func (n *node) kill() {

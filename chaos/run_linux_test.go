@@ -49,6 +49,7 @@ func begin(t testing.TB, d deployment, seed uint64, rest time.Duration) *run {
 		r.crowd.startState(ctx, r.random)
 		r.crowd.startPresence(ctx, r.random)
 		r.crowd.startCalls(ctx, r.random)
+		r.crowd.startLogs(ctx, r.random)
 	}
 	r.settle()
 	return r
@@ -344,6 +345,7 @@ func (r *run) judge() {
 		r.judgeState()
 		r.judgePresence()
 		r.judgeCalls()
+		r.judgeLogs()
 	}
 	r.markEnd()
 	r.dismiss()

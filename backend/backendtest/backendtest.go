@@ -7,6 +7,7 @@ package backendtest
 import (
 	"reflect"
 	"slices"
+	"strings"
 	"testing"
 	"time"
 
@@ -21,11 +22,11 @@ import (
 func Run(t *testing.T, open func(*testing.T) []backend.Backend) {
 	t.Helper()
 	for _, r := range slices.Concat(logRules(), queueRules(), schedulerRules(), holderRules(), callRules(),
-		tableRules(), []rule{{"SignalsReachAllOthers", signalsReachAllOthers}}) {
+		tableRules(), namedLogRules(), []rule{{"SignalsReachAllOthers", signalsReachAllOthers}}) {
 		t.Run(r.name, func(t *testing.T) {
 			var d deployment
 			for _, b := range open(t) {
-				d = append(d, start(t, b))
+				d = append(d, start(t, b, strings.HasPrefix(r.name, "NamedLogs/")))
 			}
 			if len(d) == 0 {
 				t.Fatal("open returned no nodes")

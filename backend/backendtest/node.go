@@ -20,6 +20,7 @@ type node struct {
 	table     backend.Table   // nil if the back end has none
 	signals   backend.Signals // likewise
 	replica   replica
+	named     atomic.Pointer[node] // the follower of NamedLog
 	reached   atomic.Bool
 	following atomic.Bool // a call of the follower is under way
 
@@ -33,11 +34,18 @@ type node struct {
 	taken     map[string][]*backend.Job // by queue: those that no rule has seen yet
 }
 
-func start(t *testing.T, b backend.Backend) *node {
-	t.Helper()
-	n := &node{
+func newNode(t *testing.T, b backend.Backend) *node {
+	return &node{
 		Backend: b, t: t,
 		delivered: map[backend.ID]bool{}, heard: map[string]bool{}, wanted: map[string]int{}, taken: map[string][]*backend.Job{},
+	}
+}
+
+func start(t *testing.T, b backend.Backend, wantsLog bool) *node {
+	t.Helper()
+	n := newNode(t, b)
+	if logs, ok := b.(backend.NamedLogs); ok && wantsLog {
+		logs.OpenLogs([]backend.Retention{{Name: NamedLog, Retain: time.Minute, RetainBytes: 1 << 20}}, n)
 	}
 	if n.table, _ = b.(backend.Table); n.table != nil {
 		n.replica.Reload()

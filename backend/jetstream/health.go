@@ -17,7 +17,9 @@ const sendAwayAfter = 15 * time.Second
 
 func (s *store) Ready() error { return s.health().Err }
 
-func (s *store) health() journal.Health {
+func (s *store) health() journal.Health { return s.named.withNamedLogs(s.streamsHealth()) }
+
+func (s *store) streamsHealth() journal.Health {
 	return s.withTable(worse(s.log.journal.Health(), s.queues.health()))
 }
 
@@ -88,31 +90,41 @@ func worse(a, b journal.Health) journal.Health {
 	}
 }
 
+// reach is what a log's follower has been told.
+type reach struct{ serving bool }
+
+func (r *reach) tell(node backend.Node, health journal.Health) {
+	node.Follower.Lag(health.Behind)
+	switch {
+	case health.Err == nil && !r.serving:
+		r.serving = true
+		node.Follower.Reach(nil)
+	case r.serving && (health.Fatal || health.Unreached >= sendAwayAfter):
+		r.serving = false
+		node.Follower.Reach(health.Err)
+		node.Logger.Warn("sending subscribers elsewhere", "cause", health.Err)
+	}
+}
+
+const startPatience = 3 * time.Second
+
 // watch tells the node and the operator whether the streams are within reach. It lets
 // Start return once they are loaded, or once it is plain that they must be waited for.
 func (s *store) watch(ctx context.Context, started chan<- error) {
-	const startPatience = 3 * time.Second
-	serving, warned, period := false, false, 2*time.Millisecond
+	var reach reach
+	warned, period := false, 2*time.Millisecond
 	for {
 		s.spreadFormat()
 		s.checkSight()
 		health := s.health()
-		s.node.Follower.Lag(health.Behind)
-		switch {
-		case health.Err == nil && !serving:
-			serving = true
-			s.node.Follower.Reach(nil)
-		case serving && (health.Fatal || health.Unreached >= sendAwayAfter):
-			serving = false
-			s.node.Follower.Reach(health.Err)
-			s.node.Logger.Warn("sending subscribers elsewhere", "cause", health.Err)
-		}
+		s.named.watch()
+		reach.tell(s.node, health)
 
 		if started != nil && health.Fatal {
 			started <- health.Err
 			return
 		}
-		if started != nil && (serving || health.Stalled >= startPatience) {
+		if started != nil && (reach.serving || health.Stalled >= startPatience) {
 			close(started)
 			started, period = nil, 100*time.Millisecond
 		}
@@ -123,10 +135,7 @@ func (s *store) watch(ctx context.Context, started chan<- error) {
 				s.node.Logger.Warn("ready: the log is within reach")
 			}
 		}
-
-		select {
-		case <-time.After(period):
-		case <-ctx.Done():
+		if !pause(ctx, period) {
 			return
 		}
 	}

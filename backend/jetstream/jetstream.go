@@ -1,7 +1,7 @@
 // Package jetstream is a back end on NATS JetStream: messages, jobs and values survive a
 // restart, and any number of nodes share them.
 //
-// It uses three streams. Every node reads the whole of each: the log into its window, the jobs into a
+// It uses three streams, and one more for each named log. Every node reads the whole of each: the log into its window, the jobs into a
 // copy of the queues, and the table into its replica. So all nodes decide alike without talking to each other.
 // docs/cluster.md is for operators, and doc.go has the stored format.
 package jetstream
@@ -72,6 +72,7 @@ type store struct {
 	backend.Log
 	queues
 	log        log
+	named      namedLogs
 	table      *table             // nil unless it was opened
 	journals   []*journal.Journal // those that nodes without a table read too
 	js         jetstream.JetStream
@@ -99,15 +100,20 @@ func (s *store) Start(node backend.Node) error {
 	if err := s.signals.listen(s.js.Conn(), s.options.Prefix+".signals"); err != nil {
 		return err
 	}
-	s.log.init(node, s.journalConfig("log", logLimits(node)))
+	ctx, stop := context.WithCancel(context.Background())
+	s.named.init(ctx, s)
+	s.log.init(node, s.journalConfig("log", logLimits(node.Retain, node.RetainBytes)))
 	s.journals = append(s.journals, s.log.journal)
 	s.startJournals()
 
-	ctx, stop := context.WithCancel(context.Background())
 	started := make(chan error, 1)
 	s.stop = stop
 	s.watching.Go(func() { s.watch(ctx, started) })
 	s.watching.Go(func() { s.signals.publish(ctx, s.js.Conn()) })
+	if s.named.router != nil {
+		s.watching.Go(func() { s.named.keep(ctx) })
+		s.watching.Go(func() { s.named.repeatNotices(ctx) })
+	}
 	if err := <-started; err != nil {
 		return errors.Join(err, s.Close())
 	}
@@ -133,7 +139,11 @@ func (s *store) startJournals() {
 }
 
 func (s *store) Append(messages []backend.Message, done backend.Done) {
-	s.unlessBlind(s.Log.Append, messages, done)
+	if err := s.named.checkDefault(messages); err != nil {
+		done(0, err)
+	} else {
+		s.unlessBlind(s.Log.Append, messages, done)
+	}
 }
 
 func (s *store) Push(jobs []backend.Message, done backend.Done) {
@@ -160,7 +170,10 @@ func (s *store) Close() error {
 	s.stop()
 	s.watching.Wait()
 	var closing sync.WaitGroup
-	closing.Go(s.log.journal.Close)
+	closing.Go(func() {
+		s.log.journal.Close()
+		s.named.close()
+	})
 	closing.Go(s.closeLedgers)
 	closing.Wait()
 	return nil

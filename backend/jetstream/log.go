@@ -17,15 +17,15 @@ import (
 const keyLifetime = dedupe.Lifetime + 2*journal.MaxLeap
 
 // logLimits has the stream hold the window, and the keys from before its oldest message.
-func logLimits(node backend.Node) jetstream.StreamConfig {
+func logLimits(retain time.Duration, bytes int64) jetstream.StreamConfig {
 	const longest = 100 * 365 * 24 * time.Hour
 	return jetstream.StreamConfig{
-		MaxAge:   min(node.Retain, longest) + keyLifetime + 30*time.Second,
-		MaxBytes: min(node.RetainBytes, 1<<60)/4*5 + 64<<20,
+		MaxAge:   min(retain, longest) + keyLifetime + 30*time.Second,
+		MaxBytes: min(bytes, 1<<56)/4*5 + 64<<20,
 	}
 }
 
-// log is the stream of pub/sub and bus messages. Each item is messages.
+// log is a stream of pub/sub and bus messages. Each item is messages.
 type log struct {
 	journal *journal.Journal
 	node    backend.Node
@@ -33,6 +33,9 @@ type log struct {
 	repeats repeats
 	// latest is the greatest Time of any message read.
 	latest atomic.Int64
+	// directory is nil unless this is the default log. complete says whether its stream's first entry has nothing before it.
+	directory *directory
+	complete  bool
 
 	// These belong to the reader.
 	begun    bool
@@ -49,9 +52,12 @@ func (l *log) init(node backend.Node, config journal.Config) {
 	l.node, l.trail.limit = node, int(min(max(leastTrail, node.RetainBytes/smallestEntry/2), 1<<27))
 	config.Reader, config.Sift = (*logReader)(l), l.repeats.sift
 	// A node that starts at this entry cannot serve a `since` up to this time.
-	config.Stamp = func() int64 { return max(time.Now().UnixMilli(), l.latest.Load()+1) }
+	config.Stamp = l.stamp
 	l.journal = journal.New(config)
 }
+
+// stamp is later than the Time of every message that has been read.
+func (l *log) stamp() int64 { return max(time.Now().UnixMilli(), l.latest.Load()+1) }
 
 func (l *log) Append(messages []backend.Message, done backend.Done) {
 	writeBatch(l.journal, nil, messages, done).release()
@@ -61,7 +67,12 @@ func (l *log) CatchUp(done func(error), _ ...backend.ID) {
 	l.journal.Write(nil, journal.WaiterFunc(done))
 }
 
-func (l *log) Locate(id backend.ID) backend.Standing { return l.trail.locate(id) }
+func (l *log) Locate(id backend.ID) backend.Standing {
+	if !l.repeats.tag.isOn(id) {
+		return backend.Foreign
+	}
+	return l.trail.locate(id)
+}
 
 // logReader is a log as its journal sees it.
 type logReader log
@@ -69,11 +80,14 @@ type logReader log
 func (l *logReader) Restart() { l.begun, l.opening = false, nil }
 
 func (l *logReader) begin(e *journal.Entry, stamp int64) {
-	l.begun, l.clock, l.head = true, journal.Clock{}, idAt(e, 0)
+	l.begun, l.clock, l.head = true, journal.Clock{}, l.repeats.tag.idAt(e, 0)
 	l.writers, l.copies = make(writers), copySchedule{}
 	l.repeats.restart(e.Seq)
 	l.trail.restart(e.Seq)
 	l.node.Follower.Begin(l.head, time.UnixMilli(stamp))
+	if l.directory != nil {
+		l.directory.begin(e)
+	}
 }
 
 // Apply holds back the first entries of a stream whose start is gone. The oldest may have
@@ -104,18 +118,22 @@ func (l *logReader) apply(e *journal.Entry) {
 		l.begin(e, max(e.Time/int64(time.Millisecond), l.latest.Load()+1))
 		dropItems(e, codec.ErrMalformed)
 	case !l.begun:
-		if l.begin(e, e.Stamp); e.Seq == 1 {
+		if l.begin(e, e.Stamp); e.Seq == 1 && l.complete {
 			l.node.Follower.NothingBefore()
 		}
 	}
 	before := l.clock.Now
 	l.clock.Advance(e)
-	last := idAt(e, len(l.messages))
+	last := l.repeats.tag.idAt(e, len(l.messages))
 	l.trail.add(last)
 	copyKeys := l.copies.advance(e, l.clock.Now, &l.repeats)
 	if l.writers.note(e, before, l.clock.Now) {
 		dropItems(e, errLate)
 		l.messages = nil
+	}
+	if l.directory != nil {
+		l.directory.read(e, l.messages, l.clock.Now)
+		defer l.directory.afterEntry()
 	}
 	if unknown := l.repeats.judge(e, l.messages, l.clock.Now); unknown.Seq != 0 {
 		l.node.Follower.Miss(unknown)
@@ -180,7 +198,7 @@ func (l *logReader) deliver(e *journal.Entry, from int, items []journal.Item, en
 	fresh, latest := messages[:0], l.latest.Load()
 	for i := range messages {
 		switch m := &messages[i]; m.Topic {
-		case withheld:
+		case withheld, strayed:
 		case keysTopic:
 			l.readCopy(m.Body)
 		default:

@@ -18,6 +18,29 @@ func idAt(e *journal.Entry, place int) backend.ID {
 	return backend.ID{Seq: e.Seq<<placeBits | uint64(place), Mark: uint64(e.Time)}
 }
 
+// tag tells the IDs of a named log from those of any other. It replaces the high bits of their marks, which the trail
+// has no room for anyway. The default log has none, and no timestamp looks like one.
+type tag uint64
+
+const tagMask = placeMask << (64 - placeBits)
+
+func newTag(random uint64) tag { return tag(random<<(64-placeBits) | 1<<63) }
+
+func (t tag) idAt(e *journal.Entry, place int) backend.ID {
+	id := idAt(e, place)
+	if t != 0 {
+		id.Mark = id.Mark&^tagMask | uint64(t)
+	}
+	return id
+}
+
+func (t tag) isOn(id backend.ID) bool {
+	if t == 0 {
+		return id.Mark>>63 == 0
+	}
+	return id.Mark&tagMask == uint64(t)
+}
+
 // trail remembers enough of each entry that has been read to check an ID against it,
 // long after the entry has left the window. It is safe for concurrent use.
 type trail struct {

@@ -20,6 +20,10 @@ import (
 //
 // It is safe for concurrent use.
 type repeats struct {
+	tag tag
+	// elsewhere, unless nil, knows the keys of the sends that went to other logs before their segment moved.
+	elsewhere func(backend.Key) (backend.ID, bool)
+
 	mu          sync.Mutex
 	history     uint32
 	first, last uint64       // the entries that have been read
@@ -42,6 +46,13 @@ func (r *repeats) lookup(key backend.Key) (backend.ID, bool) {
 	return r.inherited.Lookup(key)
 }
 
+// recall is lookup for another log.
+func (r *repeats) recall(key backend.Key) (backend.ID, bool) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	return r.lookup(key)
+}
+
 // sifted is what the writer has left out of an item. It is guarded by repeats.mu.
 type sifted struct {
 	firsts  map[int]backend.ID // of the repeats, by their place in the part
@@ -54,10 +65,20 @@ func (r *repeats) sift(data []byte, waiter journal.Waiter) (kept []byte, basis u
 	if p == nil || p.keys == nil {
 		return data, 0
 	}
+	var moved []backend.ID
+	for i := 0; r.elsewhere != nil && i < len(p.keys); i++ { // which takes the locks of other logs
+		if id, repeat := r.elsewhere(p.keys[i]); repeat {
+			moved = append(append(moved, make([]backend.ID, i-len(moved))...), id)
+		}
+	}
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	for i, key := range p.keys {
-		if id, repeat := r.lookup(key); repeat {
+		id, repeat := r.lookup(key)
+		if !repeat && i < len(moved) {
+			id, repeat = moved[i], moved[i] != backend.ID{}
+		}
+		if repeat {
 			if p.firsts == nil {
 				p.sifted = sifted{make(map[int]backend.ID), r.history}
 			}
@@ -85,7 +106,7 @@ func (r *repeats) sift(data []byte, waiter journal.Waiter) (kept []byte, basis u
 var errStaleRepeat = errors.New("the send was taken for a repeat, and then the log lost its history")
 
 // identify gives the messages of a part their IDs. written are those that were not sifted out.
-func (r *repeats) identify(p *part, written []backend.Message) error {
+func (r *repeats) identify(p *part, written []backend.Message) (err error) {
 	if p.keys != nil {
 		r.mu.Lock()
 		defer r.mu.Unlock()
@@ -95,12 +116,19 @@ func (r *repeats) identify(p *part, written []backend.Message) error {
 	}
 	for i := range p.messages {
 		id, repeat := p.firsts[i]
-		if !repeat {
+		switch {
+		case repeat:
+		case written[0].Topic != strayed:
 			id, written = written[0].ID, written[1:]
+		case err == nil:
+			p.accepted, err = i, backend.ErrMoving
+			fallthrough
+		default:
+			written = written[1:]
 		}
 		p.messages[i].ID = id
 	}
-	return nil
+	return err
 }
 
 // withheld is the topic that judge gives a message which is not to be delivered.
@@ -118,7 +146,7 @@ func (r *repeats) judge(e *journal.Entry, messages []backend.Message, now time.D
 	sifted := e.Basis != 0 && e.Basis < e.Seq
 	for i := range messages {
 		m := &messages[i]
-		if m.ID = idAt(e, i+1); m.Key == (backend.Key{}) {
+		if m.ID = r.tag.idAt(e, i+1); m.Key == (backend.Key{}) {
 			continue
 		}
 		first, seen := r.read.Lookup(m.Key)

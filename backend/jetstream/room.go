@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"math"
+	"slices"
 	"sort"
 	"sync"
 	"time"
@@ -18,38 +19,65 @@ import (
 // shares is how the storage that NATS allows is split between the streams.
 type shares struct {
 	once sync.Once
-	log  int64
-	err  error
+	// logs is what all logs on disk get of what they need, and largest what one stream may take.
+	logs, needed, largest int64
+	err                   error
 }
 
 // fit is [journal.Config.Fit]. Whichever stream is opened first has the limits fitted to the storage.
 func (s *store) fit(ctx context.Context, stream *jetstream.StreamConfig) error {
-	s.shares.once.Do(func() { s.shares.log, s.shares.err = s.divide(ctx) })
-	if stream.MaxBytes > 0 {
-		stream.MaxBytes = s.shares.log
+	s.shares.once.Do(func() { s.shares.err = s.divide(ctx) })
+	if stream.MaxBytes > 0 && stream.Storage == jetstream.FileStorage {
+		stream.MaxBytes = s.shares.ofLog(stream.MaxBytes)
 	}
 	return s.shares.err
 }
 
-// divide gives the queues and the table their quotas, if they need any, and returns the log's share.
-func (s *store) divide(ctx context.Context) (log int64, err error) {
+func (sh *shares) ofLog(needed int64) int64 {
+	if sh.logs < sh.needed {
+		needed = int64(float64(needed) / float64(sh.needed) * float64(sh.logs))
+	}
+	return min(needed, sh.largest)
+}
+
+// logNeeds has the size of each log that this node wants on disk.
+func (s *store) logNeeds() []int64 {
+	needs := []int64{logLimits(s.node.Retain, s.node.RetainBytes).MaxBytes}
+	for _, wanted := range s.named.wanted {
+		if !staysInMemory(wanted) {
+			needs = append(needs, s.namedLimits(wanted).MaxBytes)
+		}
+	}
+	return needs
+}
+
+// divide shares out the storage, and gives the queues and the table their quotas if they need any.
+func (s *store) divide(ctx context.Context) error {
 	// Without a quota, the stream of a ledger can reach four times what it must hold.
 	const manyKeys, brokersOwn = 2 << 20, 128 << 20
 	needed := func(live int64) int64 { return 4*(live+manyKeys*keySize) + checkpointSlack }
-	log, jobs, values := logLimits(s.node).MaxBytes, needed(2*min(s.node.QueueTotal, 1<<56)), int64(0)
+	needs, jobs := s.logNeeds(), needed(2*min(s.node.QueueTotal, 1<<56))
+	var log, values int64
+	for _, need := range needs {
+		log += need
+	}
 	if s.table != nil {
 		values = needed(min(s.node.StateBytes, 1<<56)/4*5 + brokersOwn) // with tombstones
 	}
 	room, largest := s.measureRoom(ctx, (log+jobs+values)/18*20)
-	if room = room / 20 * 19; room >= log+jobs+values && largest >= log { // the rest is for what nodes write at the same moment
-		return log, nil
+	s.shares.logs, s.shares.needed, s.shares.largest = log, log, largest
+	if room = room / 20 * 19; room >= log+jobs+values && largest >= slices.Max(needs) { // the rest is for what nodes write at the same moment
+		return nil
 	}
 
-	log = min(log, largest, max(room/6, room-jobs-values))
+	s.shares.logs, log = min(log, max(room/6, room-jobs-values)), 0
+	for _, need := range needs {
+		log += s.shares.ofLog(need)
+	}
 	job := int64(s.maxMessage + envelope)
 	leastForJobs := job * 100 / shareFlying
-	if min(room-log, jobs) < leastForJobs || log < 4*job {
-		return 0, fmt.Errorf("NATS has room for %d MiB, which is too little for messages of %d KiB: lower --max-message, "+
+	if min(room-log, jobs) < leastForJobs || s.shares.ofLog(slices.Min(needs)) < 4*job {
+		return fmt.Errorf("NATS has room for %d MiB, which is too little for messages of %d KiB: lower --max-message, "+
 			"or raise max_file_store for the server, or max_file and disk_max_stream_bytes for the account", min(room, largest)>>20, s.maxMessage>>10)
 	}
 	// The table gets a fifth. Where the jobs cannot spare that, it takes a little of the margin.
@@ -60,7 +88,7 @@ func (s *store) divide(ctx context.Context) (log int64, err error) {
 	}
 	s.node.Logger.Warn("NATS has less storage than the limits may need, so they are lowered to fit", "storage_mib", room>>20,
 		"log_mib", log>>20, "queue_total_mib", min(s.node.QueueTotal, quota/100*shareTotal)>>20, "state_kib", stateBytes>>10)
-	return log, nil
+	return nil
 }
 
 // measureRoom returns how much one copy of all streams may take, up to enough, and how much one stream may.
@@ -76,9 +104,15 @@ func (s *store) measureRoom(ctx context.Context, enough int64) (room, largest in
 
 	var used, reserved int64
 	replicas := s.options.Replicas
-	for _, name := range []string{"_log", "_jobs", "_table"} {
+	names := []string{"_log", "_jobs", "_table"}
+	for _, wanted := range s.named.wanted {
+		if !staysInMemory(wanted) {
+			names = append(names, "_log_"+streamSuffix(wanted.Name))
+		}
+	}
+	for _, name := range names {
 		patience := time.Minute
-		if name == "_table" { // a user that may not ask about it gets no answer
+		if name != "_log" && name != "_jobs" { // a user that may not ask about it gets no answer
 			patience = time.Second
 		}
 		asking, cancel := context.WithTimeout(ctx, patience)

@@ -1,5 +1,5 @@
 // Package link is the back end of an edge broker: its log and its queues are those of
-// another broker, its upstream, which it reaches over one outbound WebSocket.
+// another broker, its upstream, which it reaches over one outbound WebSocket, and one more for each named log.
 //
 // The upstream must have the same secret as its Options.LinkSecret. docs/links.md is for
 // operators.
@@ -40,15 +40,20 @@ func New(options Options) (backend.Backend, error) {
 	if len(options.Secret) < limit.ShortestLinkSecret {
 		return nil, fmt.Errorf("a link needs a secret of %d random bytes or more", limit.ShortestLinkSecret)
 	}
-	var salt [8]byte
-	_, _ = rand.Read(salt[:]) // it never fails
-	e := &edge{name: newName(), salt: binary.LittleEndian.Uint64(salt[:]), changed: make(chan struct{}, 1)}
-	e.Of, e.measured = e, make(chan struct{}, 1)
-	var err error
-	if e.dialer, err = newDialer(options, e.name); err != nil {
+	name := newName()
+	d, err := newDialer(options, name)
+	if err != nil {
 		return nil, err
 	}
-	return e, nil
+	return newEdge(name, d), nil
+}
+
+func newEdge(name string, d *dialer) *edge {
+	var salt [8]byte
+	_, _ = rand.Read(salt[:]) // it never fails
+	e := &edge{name: name, dialer: d, salt: binary.LittleEndian.Uint64(salt[:]), changed: make(chan struct{}, 1), measured: make(chan struct{}, 1)}
+	e.Of = e
+	return e
 }
 
 func newName() string {
@@ -75,8 +80,9 @@ type edge struct {
 	stop     context.CancelFunc
 	running  sync.WaitGroup
 
-	reader // the run loop's alone
-	trail  trail
+	reader    // the run loop's alone
+	namedLogs // likewise
+	trail     trail
 
 	mu     sync.Mutex
 	conn   *conn // the link on which it has asked to follow, if any
@@ -92,6 +98,15 @@ var errClosed = errors.New("the link is closed")
 // Start waits a moment for the first link, so that a broker is as a rule ready when it is new.
 func (e *edge) Start(node backend.Node) error {
 	const patience = 2 * time.Second
+	select {
+	case <-e.start(node):
+	case <-time.After(patience):
+	}
+	return nil
+}
+
+// start returns a channel that is closed once the first link has come about, or failed to.
+func (e *edge) start(node backend.Node) <-chan struct{} {
 	ctx, stop := context.WithCancel(context.Background())
 	e.node, e.stop, e.missed = node, stop, time.Now()
 	e.maxMessage, e.trouble = node.MaxMessage, errors.New("the upstream has not been reached yet")
@@ -99,11 +114,7 @@ func (e *edge) Start(node backend.Node) error {
 	tried := make(chan struct{})
 	e.running.Go(func() { e.run(ctx) })
 	e.running.Go(func() { e.watch(ctx, sync.OnceFunc(func() { close(tried) })) })
-	select {
-	case <-tried:
-	case <-time.After(patience):
-	}
-	return nil
+	return tried
 }
 
 // Close lets the upstream have the last verdicts, and take back its jobs at once.
@@ -122,6 +133,10 @@ func (e *edge) Close() error {
 	}
 	e.stop()
 	e.running.Wait()
+	for name := range e.logs {
+		e.closeLog(name)
+	}
+	e.closing.Wait()
 	e.failRequests(errClosed)
 	e.failVerdicts(0)
 	return nil

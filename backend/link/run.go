@@ -137,7 +137,11 @@ func (e *edge) noteTraffic() {
 func (e *edge) handle(c *conn, on linkwire.Channel, frame linkwire.Frame) error {
 	switch status, isStatus := frame.(*linkwire.Status); {
 	case on == linkwire.Control && isStatus:
-		return e.handleStatus(c, status)
+		err := e.handleStatus(c, status)
+		if err == nil && status.Trouble == "" && !e.carriesOneLog { // one that is not ready may not know its list
+			err = e.noteLogs(status.Logs)
+		}
+		return err
 	case on == linkwire.Jobs:
 		return e.handleJobs(frame)
 	case on == linkwire.Table && e.replica != nil:
@@ -196,7 +200,9 @@ func (e *edge) handleLog(frame linkwire.Frame) error {
 // attach resumes on a new link where the last one ended. It needs e.mu.
 func (e *edge) attach(c *conn) {
 	e.conn = c
-	e.resumeJobs()
+	if !e.carriesOneLog {
+		e.resumeJobs()
+	}
 	if e.followTable(c); e.hear != nil {
 		c.send(linkwire.Signals, new(linkwire.Signal))
 	}

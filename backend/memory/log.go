@@ -3,6 +3,7 @@ package memory
 import (
 	"slices"
 	"sync"
+	"time"
 
 	"github.com/hermod-broker/hermod/backend"
 	"github.com/hermod-broker/hermod/internal/data/dedupe"
@@ -16,6 +17,13 @@ type log struct {
 
 	mu   sync.Mutex
 	head backend.ID
+}
+
+func (l *log) begin(follower backend.Follower, now time.Time) {
+	l.follower, l.head.Mark = follower, newMark()
+	follower.Begin(l.head, now)
+	follower.NothingBefore()
+	follower.Reach(nil)
 }
 
 func (l *log) Append(messages []backend.Message, done backend.Done) {

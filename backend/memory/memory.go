@@ -25,18 +25,31 @@ type memory struct {
 	table
 	jobKeys dedupe.Keys // apart from the log's, whose traffic would push them out
 	node    backend.Node
+
+	wanted []backend.Retention
+	router backend.Router
+	named  []*log
+}
+
+func (m *memory) OpenLogs(wanted []backend.Retention, router backend.Router) {
+	m.wanted, m.router = wanted, router
 }
 
 func (m *memory) Start(node backend.Node) error {
-	m.node, m.follower, m.began = node, node.Follower, time.Now()
-	m.head.Mark, m.last.Mark = rand.Uint64(), rand.Uint64() //nolint:gosec // marks must differ between runs, but are no secret
+	m.node, m.began = node, time.Now()
+	m.last.Mark = newMark()
 	m.limits = jobset.Limits{QueueBytes: node.QueueBytes, QueueTotal: node.QueueTotal}
 	m.jobs = jobset.Set{Keys: &m.jobKeys, Ended: m.watchers.Ended, Offer: func(j *jobset.Job) bool { return node.Taker.Take(&j.Job) }}
-	m.follower.Begin(m.head, m.began)
-	m.follower.NothingBefore()
-	m.follower.Reach(nil)
+	for _, each := range m.wanted {
+		named := new(log)
+		named.begin(m.router.Split(each.Name, named), m.began)
+		m.named = append(m.named, named)
+	}
+	m.begin(node.Follower, m.began)
 	return nil
 }
+
+func newMark() uint64 { return rand.Uint64() } //nolint:gosec // marks must differ between runs, but are no secret
 
 func (m *memory) MaxMessage() int { return m.node.MaxMessage }
 
@@ -53,6 +66,9 @@ func (m *memory) Close() error {
 	}
 	m.keys.Close()
 	m.jobKeys.Close()
+	for _, named := range m.named {
+		named.keys.Close()
+	}
 	m.queues.mu.Lock()
 	defer m.queues.mu.Unlock()
 	m.stopAlarm()

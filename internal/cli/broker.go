@@ -33,12 +33,12 @@ type brokerCommand struct {
 	KeepAlive         *duration `group:"Serving" placeholder:"620s" help:"How long an HTTP connection may idle between requests; 0 is no limit."`
 	Console           bool      `group:"Serving" help:"Serve the console at /, in any mode."`
 
-	Retain        duration `group:"Memory" default:"${Retain}" help:"How long messages are kept for replay; 0 keeps none."`
-	RetainBytes   size     `group:"Memory" default:"${RetainBytes}" help:"Memory for the messages kept for replay; 0 keeps none."`
-	QueueBytes    capacity `group:"Memory" default:"${QueueBytes}" help:"Jobs waiting in one queue."`
-	QueueTotal    capacity `group:"Memory" default:"${QueueTotal}" help:"Unfinished jobs of all queues."`
-	StateBytes    capacity `group:"Memory" default:"${StateBytes}" help:"All values of /set, overhead included."`
-	PresenceBytes capacity `group:"Memory" default:"${PresenceBytes}" help:"All members of /join, overhead included."`
+	Retain        perLog[duration, *duration] `group:"Memory" default:"${Retain}" help:"How long messages are kept for replay; 0 keeps none. NAME=TIME gives the topics under NAME a log of their own; repeatable."`
+	RetainBytes   perLog[size, *size]         `group:"Memory" default:"${RetainBytes}" help:"Memory for the messages kept for replay; 0 keeps none. NAME=SIZE is for a named log; repeatable."`
+	QueueBytes    capacity                    `group:"Memory" default:"${QueueBytes}" help:"Jobs waiting in one queue."`
+	QueueTotal    capacity                    `group:"Memory" default:"${QueueTotal}" help:"Unfinished jobs of all queues."`
+	StateBytes    capacity                    `group:"Memory" default:"${StateBytes}" help:"All values of /set, overhead included."`
+	PresenceBytes capacity                    `group:"Memory" default:"${PresenceBytes}" help:"All members of /join, overhead included."`
 
 	Clients          count       `group:"Limits" short:"c" placeholder:"N" help:"Open sockets and event streams. The default is what the file limit allows."`
 	MaxMessage       messageSize `group:"Limits" placeholder:"1MiB" help:"The largest body, up to 16MiB."`
@@ -83,6 +83,7 @@ Examples:
 	hermod broker -l 'http://*:8080' --open --allow-origin '*.example.com'
 	hermod broker -l 'https://*:443?cert=server.crt&key=server.key' --jwt-key public.pem
 	hermod broker -l http+unix://%2Frun%2Fhermod.sock --retain 1h --retain-bytes 1GiB
+	hermod broker --retain ai=24h --retain-bytes ai=2GiB --retain ticks=0
 	hermod broker --data /var/lib/hermod`
 }
 

@@ -51,7 +51,7 @@ func (c *brokerCommand) settle(getenv func(string) string, log *slog.Logger) (se
 	if c.Proxy != nil {
 		s.options.TrustProxy = *c.Proxy
 	}
-	if err := c.Storage.link(&s.options); err != nil {
+	if err := cmp.Or(c.setRetention(&s.options), c.Storage.link(&s.options)); err != nil {
 		return s, err
 	}
 	file, err := mercuryconf.Load(mercuryconf.Search{Home: s.home, File: getenv("MOJO_CONFIG"), Mode: s.mode})
@@ -97,14 +97,11 @@ func (s *settings) makeAdminKey(stdout io.Writer) {
 
 func (c *brokerCommand) options(log *slog.Logger) hermod.Options {
 	return hermod.Options{
-		// To Options, zero means the default and a negative value means none.
-		Retain:           time.Duration(cmp.Or(c.Retain, -1)),
-		RetainBytes:      int64(cmp.Or(c.RetainBytes, -1)),
 		QueueBytes:       int64(c.QueueBytes),
 		QueueTotal:       int64(c.QueueTotal),
 		StateBytes:       int64(c.StateBytes),
 		PresenceBytes:    int64(c.PresenceBytes),
-		Linger:           time.Duration(cmp.Or(c.Linger, -1)),
+		Linger:           time.Duration(cmp.Or(c.Linger, -1)), // to Options, zero means the default
 		MaxMessage:       int(c.MaxMessage),
 		MaxSubscriptions: int(c.MaxSubscriptions),
 		MaxPending:       int(min(c.MaxPending, math.MaxInt)),

@@ -36,6 +36,9 @@ func loosenCaches(s *server.Server) {
 	for _, stream := range streams {
 		var store reflect.Value
 		within(stream, func(s private) { store = s.get("store").Elem() })
+		if store.IsValid() && store.Type().Elem().Name() == "memStore" {
+			continue
+		}
 		within(store, func(files private) {
 			blocks := files.get("blks")
 			for i := range blocks.Len() - 1 {

@@ -24,8 +24,8 @@ const (
 	// maxStore is no limit. The server's default is a share of the free disk, from which
 	// it reserves each stream's cap: on a small disk it would refuse to make the log.
 	maxStore = 1 << 62
-	// maxMemory is for streams in memory, of which Hermod has none.
-	maxMemory = 64 << 20
+	// maxMemory is no limit either. Each stream in memory has its own.
+	maxMemory = 1 << 62
 )
 
 // embedded is a NATS server in this process, and its hold on the data directory.

@@ -105,6 +105,7 @@ type fullBackend interface {
 	backend.Holder
 	backend.Calls
 	backend.Table
+	backend.NamedLogs
 	backend.Signals
 }
 

@@ -17,11 +17,15 @@ import (
 // write. Once started, it is ready whatever becomes of the directory.
 func Hybrid(dir string, log *slog.Logger) backend.Backend {
 	messages := memory.New()
-	return &hybrid{Log: messages, Signals: messages.(backend.Signals), messages: messages, disk: newDisk(Config{Dir: dir, Logger: log})}
+	return &hybrid{
+		Log: messages, NamedLogs: messages.(backend.NamedLogs), Signals: messages.(backend.Signals),
+		messages: messages, disk: newDisk(Config{Dir: dir, Logger: log}),
+	}
 }
 
 type hybrid struct {
 	backend.Log
+	backend.NamedLogs
 	backend.Signals
 	*disk
 	messages backend.Backend

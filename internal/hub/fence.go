@@ -25,7 +25,7 @@ type fence struct {
 // fences exists only once a send of the session has failed.
 type fences struct {
 	mu      sync.Mutex
-	byStore map[Store]fence
+	byStore map[Store]fence // that of nil stands before all stores
 }
 
 // raiseFence follows the failure of the batch's message at.
@@ -39,13 +39,17 @@ func (b *batch) raiseFence(at int, cause *wire.Error) {
 	all, now := b.session.fences.Load(), time.Now()
 	all.mu.Lock()
 	defer all.mu.Unlock()
-	f := all.byStore[b.to.Store]
+	store := b.to.Store
+	if cause.IsMoving() { // its retry will go to another one
+		store = nil
+	}
+	f := all.byStore[store]
 	// A batch that is refused at once can be answered before an earlier one, whose retry must come first.
 	if !now.Before(f.until) || b.number < f.batch {
 		f.retry, f.batch = b.messages[at].Key, b.number
 	}
 	f.until = now.Add(fenceTime)
-	all.byStore[b.to.Store] = f
+	all.byStore[store] = f
 }
 
 // passFence refuses the messages that a fence stops, and reports whether any are left.
@@ -56,18 +60,20 @@ func (b *batch) passFence() bool {
 	}
 	all.mu.Lock()
 	defer all.mu.Unlock()
-	stopped := 0
-	if f := all.byStore[b.to.Store]; time.Now().Before(f.until) {
-		for stopped < len(b.messages) && (f.retry == backend.Key{} || b.messages[stopped].Key != f.retry) {
-			b.session.Door.Notify(wire.Failure(b.replies[stopped], errFenced))
-			stopped++
+	for _, store := range []Store{nil, b.to.Store} {
+		stopped := 0
+		if f := all.byStore[store]; time.Now().Before(f.until) {
+			for stopped < len(b.messages) && (f.retry == backend.Key{} || b.messages[stopped].Key != f.retry) {
+				b.session.Door.Notify(wire.Failure(b.replies[stopped], errFenced))
+				stopped++
+			}
 		}
+		b.messages, b.replies = slices.Delete(b.messages, 0, stopped), slices.Delete(b.replies, 0, stopped)
+		b.asked = b.asked[min(stopped, len(b.asked)):]
+		if len(b.messages) == 0 {
+			return false
+		}
+		delete(all.byStore, store)
 	}
-	b.messages, b.replies = slices.Delete(b.messages, 0, stopped), slices.Delete(b.replies, 0, stopped)
-	b.asked = b.asked[min(stopped, len(b.asked)):]
-	if len(b.messages) == 0 {
-		return false
-	}
-	delete(all.byStore, b.to.Store)
 	return true
 }

@@ -95,10 +95,11 @@ func (h *Hub) Ready() error {
 	if err := h.backend.Ready(); err != nil {
 		return err
 	}
-	return h.currentOutage()
+	return h.Outage()
 }
 
-func (h *Hub) currentOutage() error {
+// Outage is why subscribers cannot be served, if so.
+func (h *Hub) Outage() error {
 	if cause := h.outage.Load(); cause != nil {
 		return *cause
 	}
@@ -109,14 +110,7 @@ func (h *Hub) currentOutage() error {
 // stayed, their clients could not tell an outage from a time without messages.
 func (h *Hub) BeginOutage(cause error) {
 	h.outage.Store(new(error(wire.AsError(cause))))
-	for _, s := range h.sessions.list() {
-		s.mu.Lock()
-		if s.subscriptions.Len() > 0 {
-			s.sentAway = true
-			s.Door.End(wire.CloseTryAgain, "this node cannot reach the log: try again, or another node")
-		}
-		s.mu.Unlock()
-	}
+	h.SendAway(func(Subscription) bool { return true })
 }
 
 // EndOutage lets clients subscribe.

@@ -37,6 +37,9 @@ func (s *Sender) Peer() uint64 {
 	return s.peer
 }
 
+// PeerOf is the [Sender.Peer] of a user's client with that name.
+func PeerOf(user, name string) uint64 { return (&Sender{user: user, name: name}).Peer() }
+
 // compose fills in a zero m, all but its ID and Time.
 func (s *Sender) compose(sink Sink, m *backend.Message, req *wire.Request, body []byte, isBinary bool) {
 	m.Topic, m.Body, m.Binary, m.From = req.Topic, body, isBinary, s.user

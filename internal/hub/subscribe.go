@@ -38,7 +38,7 @@ func (s *Session) add(source Source, req *wire.Request) (then func(), err error)
 		return nil, err
 	}
 	running, limit := s.subscriptions.Get(req.Endpoint), s.hub.limits.MaxSubscriptions
-	switch outage, unfit := s.hub.currentOutage(), req.CheckBacklog(); {
+	switch outage, unfit := s.hub.Outage(), req.CheckBacklog(); {
 	case s.left:
 		return nil, wire.Errorf(wire.Unavailable, "the connection is closing")
 	case outage != nil:

@@ -36,6 +36,7 @@ type Config struct {
 
 	Retain                    time.Duration
 	RetainBytes               int64
+	Logs                      []backend.Retention // with no negative figures
 	QueueBytes, QueueTotal    int64
 	StateBytes, PresenceBytes int64
 	Linger                    time.Duration
@@ -49,7 +50,7 @@ type Config struct {
 type Node struct {
 	Guard       *access.Guard
 	Hub         *hub.Hub
-	Log         *topics.Log
+	Logs        *topics.Logs
 	Queues      *jobs.Queues
 	Calls       *calls.Calls
 	State       *state.State
@@ -63,6 +64,10 @@ type Node struct {
 
 // New starts the back end, and returns a node on it.
 func New(c Config) (*Node, error) {
+	named, hasNamedLogs := c.Backend.(backend.NamedLogs)
+	if len(c.Logs) > 0 && !hasNamedLogs {
+		return nil, errors.New("the back end cannot keep named logs: it does not implement backend.NamedLogs")
+	}
 	n := &Node{Backend: c.Backend}
 	table, hasTable := c.Backend.(backend.Table)
 	n.Guard = access.NewGuard(access.Config{
@@ -70,14 +75,16 @@ func New(c Config) (*Node, error) {
 		Logger: c.Logger, AwaitRevocations: hasTable,
 	})
 	n.Hub = hub.New(c.Limits, n.Guard, c.Backend, c.Logger)
-	n.Log = topics.NewLog(n.Hub, topics.Config{
-		Backend: c.Backend, Logger: c.Logger, Retain: c.Retain, RetainBytes: c.RetainBytes, Replicated: c.Replicated, Notes: c.Notes,
-	})
-	n.Queues = jobs.New(n.Hub, c.Backend, n.Log, max(c.Linger, 0))
-	n.Hub.Mount(n.Log, wire.Pub, wire.Sub, wire.Bus)
+	retention := backend.Retention{Retain: max(c.Retain, 0), RetainBytes: max(c.RetainBytes, 0)}
+	n.Logs = topics.New(n.Hub, topics.Config{Retention: retention, Backend: c.Backend, Logger: c.Logger, Replicated: c.Replicated, Notes: c.Notes}, c.Logs)
+	if hasNamedLogs {
+		named.OpenLogs(c.Logs, n.Logs.Router())
+	}
+	n.Queues = jobs.New(n.Hub, c.Backend, n.Logs, max(c.Linger, 0))
+	n.Hub.Mount(n.Logs, wire.Pub, wire.Sub, wire.Bus)
 	n.Hub.Mount(n.Queues, wire.Push, wire.Pull)
 	records, hasCalls := c.Backend.(backend.Calls)
-	if n.Calls = calls.New(n.Hub, n.Log, n.Queues, records); hasCalls {
+	if n.Calls = calls.New(n.Hub, n.Logs, n.Queues, records); hasCalls {
 		n.Hub.Mount(n.Calls, wire.Call, wire.Replies)
 	}
 	_, isEdge := c.Backend.(linkwire.Edge)
@@ -99,8 +106,8 @@ func New(c Config) (*Node, error) {
 	n.Signals.Listen(n.Presence)
 
 	if err := c.Backend.Start(backend.Node{
-		Follower: n.Log.Follower(), Taker: n.Queues.Taker(), Logger: c.Logger,
-		Retain: max(c.Retain, 0), RetainBytes: max(c.RetainBytes, 0),
+		Follower: n.Logs.Default.Follower(), Taker: n.Queues.Taker(), Logger: c.Logger,
+		Retain: retention.Retain, RetainBytes: retention.RetainBytes,
 		QueueBytes: c.QueueBytes, QueueTotal: c.QueueTotal, StateBytes: c.StateBytes, MaxMessage: max(c.MaxMessage, c.MaxPost),
 	}); err != nil {
 		n.closeParts()
@@ -112,7 +119,7 @@ func New(c Config) (*Node, error) {
 }
 
 // Ready returns nil if the node can take clients, or else the cause.
-func (n *Node) Ready() error { return cmp.Or(n.Hub.Ready(), n.Log.CheckLag()) }
+func (n *Node) Ready() error { return cmp.Or(n.Hub.Ready(), n.Logs.Default.CheckLag()) }
 
 // Uplink is nil unless the node is an edge.
 func (n *Node) Uplink() *linkwire.Uplink {
@@ -154,15 +161,18 @@ func (n *Node) awaitLastSends(ctx context.Context) {
 	if n.Backend.Ready() != nil {
 		return
 	}
-	ctx, caughtUp := context.WithTimeout(ctx, patience)
-	defer caughtUp()
-	n.Log.CatchUp(func(error) { caughtUp() })
-	<-ctx.Done()
+	ctx, cancel := context.WithTimeout(ctx, patience)
+	defer cancel()
+	for _, l := range n.Logs.All() {
+		waiting, caughtUp := context.WithCancel(ctx)
+		l.CatchUp(func(error) { caughtUp() })
+		<-waiting.Done()
+	}
 }
 
 func (n *Node) closeParts() {
 	n.Guard.Close()
-	n.Log.Close()
+	n.Logs.Close()
 	n.Queues.Close()
 	n.Calls.Close()
 	n.State.Close()

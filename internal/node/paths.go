@@ -35,7 +35,9 @@ func (n *Node) Topics(ctx context.Context, prefix, after string, limit int) ([]T
 		page.consider(wire.Endpoint{Route: wire.Pull, Topic: q.Name})
 	}
 	n.Queues.EachEndpoint(page.consider)
-	n.Log.EachEndpoint(page.consider)
+	for _, l := range n.Logs.All() {
+		l.EachEndpoint(page.consider)
+	}
 	page.trim()
 
 	topics := make([]TopicInfo, len(page.paths))
@@ -45,7 +47,7 @@ func (n *Node) Topics(ctx context.Context, prefix, after string, limit int) ([]T
 			q := queues[t.Topic]
 			t.Subscribers, t.Messages, t.Bytes, t.Taken = n.Queues.Pullers(t.Topic), q.Waiting, q.Bytes, q.Taken
 		} else {
-			t.Subscribers, t.Messages, t.Bytes = n.Log.Describe(t.Endpoint)
+			t.Subscribers, t.Messages, t.Bytes = n.Logs.Of(t.Topic).Describe(t.Endpoint)
 		}
 	}
 	return topics, nil

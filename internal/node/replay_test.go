@@ -332,13 +332,13 @@ func TestNothingIsLeftOfWhatIsNoLongerUsed(t *testing.T) {
 		time.Sleep(6 * time.Minute)
 
 		endpoints, stats := 0, r.Hub.Stats()
-		r.Log.EachEndpoint(func(wire.Endpoint) { endpoints++ })
+		r.Logs.Default.EachEndpoint(func(wire.Endpoint) { endpoints++ })
 		for what, count := range map[string]int64{
 			"feeds and topics":    int64(endpoints),
 			"subscriptions":       stats.Subscriptions,
 			"places in line":      stats.Behind,
 			"unanswered requests": reflect.ValueOf(stops.Session).Elem().FieldByName("postponed").Int(),
-			"bytes of window":     r.Log.Stats().Window.Bytes,
+			"bytes of window":     r.Logs.Stats().Windows().Bytes,
 		} {
 			if count != 0 {
 				t.Errorf("%d %s are left", count, what)

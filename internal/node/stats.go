@@ -17,7 +17,7 @@ import (
 // Stats is a node's gauges, and its counts since it started.
 type Stats struct {
 	hub.Stats
-	Log      topics.Stats
+	Logs     topics.Stats
 	State    state.Stats
 	Presence presence.Stats
 	// Queues is the sum of all QueueCount queues.
@@ -34,11 +34,11 @@ type Stats struct {
 
 // Stats fills in all but the queues even if the back end fails.
 func (n *Node) Stats(ctx context.Context) (Stats, error) {
-	stats := Stats{Stats: n.Hub.Stats(), Log: n.Log.Stats(), State: n.State.Stats(), Redeliveries: n.Queues.Redeliveries(), Uplink: n.Uplink()}
+	stats := Stats{Stats: n.Hub.Stats(), Logs: n.Logs.Stats(), State: n.State.Stats(), Redeliveries: n.Queues.Redeliveries(), Uplink: n.Uplink()}
 	stats.CallEnds = n.Calls.Ends()
 	stats.Presence, stats.Revocations = n.Presence.Stats(), n.Guard.Revocations().Len()
-	stats.Log.Losses[wire.Reset] += stats.State.Resets + stats.Presence.Resets
-	if err := n.Log.CheckLag(); err != nil { // the answer about the queues would be just as late
+	stats.Logs.Losses[wire.Reset] += stats.State.Resets + stats.Presence.Resets
+	if err := n.Logs.Default.CheckLag(); err != nil { // the answer about the queues would be just as late
 		return stats, err
 	}
 	queues, err := n.Queues.List(ctx)

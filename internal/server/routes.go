@@ -160,6 +160,8 @@ func (s *Server) routeTopic(w http.ResponseWriter, r *http.Request, target wire.
 		return sse.RetryLater(s.broker.Hub, w, s.enter(sse.Serve, w, &door.Request{Request: req, HTTP: r}, err))
 	case (r.Method == http.MethodGet || r.Method == http.MethodHead) && req.Route.Reads:
 		serve, r = get.Serve, s.origins.withOwnOrigin(r)
+	case (r.Method == http.MethodGet || r.Method == http.MethodHead) && req.IsHistory():
+		serve, r = get.History, s.origins.withOwnOrigin(r)
 	case s.origins.preflight(w, r, req.Route):
 		return nil
 	default:

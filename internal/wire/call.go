@@ -70,11 +70,16 @@ func (r *Request) ForGrant() *Request {
 const partsPrefix = "\x01parts "
 
 // PartsTopic is where in the log the parts of a call are. Each has its [Place] as its Peer.
-func PartsTopic(job backend.ID) string { return partsPrefix + job.String() }
+func PartsTopic(queue string, job backend.ID) string {
+	if segment := Segment(queue); len(segment) <= maxLogName {
+		return partsPrefix + job.String() + " " + segment
+	}
+	return partsPrefix + job.String()
+}
 
 // IsPartsTopic reports whether PartsTopic could have returned it.
 func IsPartsTopic(topic string) bool {
-	return strings.HasPrefix(topic, partsPrefix) && len(topic) <= len(partsPrefix)+backend.MaxIDLength
+	return strings.HasPrefix(topic, partsPrefix) && len(topic) <= len(partsPrefix)+backend.MaxIDLength+1+maxLogName
 }
 
 // Place is a position in a reply: a try, and how many of its parts lie behind. Later places are greater.

@@ -6,6 +6,8 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+
+	"github.com/hermod-broker/hermod/backend"
 )
 
 // ErrShutdown is the fate of a request that the broker's shutdown does not wait for.
@@ -78,6 +80,9 @@ func (e *Error) IsFull() bool { return e.Code == QueueFull }
 func (e *Error) IsFinal() bool {
 	return slices.Contains([]Code{QueueFull, StateFull, NoStorage, Conflict, NotFound}, e.Code)
 }
+
+// IsMoving reports whether a send was refused with [backend.ErrMoving], here or beyond a link.
+func (e *Error) IsMoving() bool { return e.Cause == backend.ErrMoving.Error() }
 
 // AsError returns the [*Error] in err. Any other error counts as [Unavailable].
 func AsError(err error) *Error {

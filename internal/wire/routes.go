@@ -55,13 +55,13 @@ var (
 	}
 	Sub = &Route{
 		Prefix: "/sub/", Noun: "TOPIC", Receives: true, Subtopics: true, Streams: true, Logged: true,
-		Usage:      "/sub takes a WebSocket, or a GET with Accept: text/event-stream",
+		Usage:      "/sub takes a WebSocket, or a GET with Accept: text/event-stream or with after, since, last or latest",
 		Parameters: []string{"after", "since", "last", "latest"},
 		Verbs:      map[Verb][]string{Stop: nil},
 	}
 	Bus = &Route{
 		Prefix: "/bus/", Noun: "TOPIC", Sends: true, Receives: true, Methods: []string{"POST"}, Streams: true, Logged: true,
-		Usage:      "/bus takes a WebSocket, a POST, or a GET with Accept: text/event-stream",
+		Usage:      "/bus takes a WebSocket, a POST, or a GET with Accept: text/event-stream or with after, since, last or latest",
 		Parameters: []string{"key", "join", "echo", "after", "since", "last", "latest"},
 		Verbs:      map[Verb][]string{Stop: nil},
 	}

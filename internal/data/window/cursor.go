@@ -72,7 +72,7 @@ func (w *Window) Resume(s Selection, head uint64) Cursor {
 func (w *Window) Last(s Selection, count int, head uint64) Cursor {
 	c := w.Resume(s, head)
 	c.rewind, c.excused = count, min(c.excused, head) // a gap can lie ahead
-	c.floor, c.pickedAt = min(w.gapBefore(s), head), head
+	c.floor, c.pickedAt = min(max(w.gapBefore(s), w.cut(s).Seq), head), head
 	return c
 }
 
@@ -81,7 +81,7 @@ func (w *Window) Latest(s Selection, head uint64) Cursor {
 	if s.Bus {
 		return w.Last(s, 1, head)
 	}
-	return Cursor{selection: s, excused: head, latestAt: head, pickedAt: head, partial: !w.fromStart}
+	return Cursor{selection: s, excused: head, latestAt: head, pickedAt: head, partial: !w.fromStart || w.cut(s).Seq != 0}
 }
 
 // Since returns a cursor before the first message of the whole log whose Time is

@@ -4,6 +4,7 @@ import (
 	"slices"
 
 	"github.com/hermod-broker/hermod/backend"
+	"github.com/hermod-broker/hermod/internal/wire"
 )
 
 // NothingBefore says that the window has been there since the log's first message. Until
@@ -41,6 +42,28 @@ func (w *Window) gapBefore(s Selection) uint64 {
 	return w.oldGap
 }
 
+// Cut says that a first segment has had messages elsewhere, up to the end of the gap. They count as
+// having left, and so do those that the window holds from before.
+func (w *Window) Cut(segment string, gap backend.Gap) {
+	const most = 1024
+	if len(w.cuts) == most {
+		w.Miss(gap)
+		w.MarkGap(gap.Seq)
+		w.cuts = nil
+	}
+	if w.cuts == nil {
+		w.cuts = make(map[string]backend.Gap)
+	}
+	w.cuts[segment] = widen(w.cuts[segment], gap)
+}
+
+func (w *Window) cut(s Selection) backend.Gap {
+	if w.cuts == nil {
+		return backend.Gap{}
+	}
+	return w.cuts[wire.Segment(s.Topic)]
+}
+
 // Missing reports whether messages after the position seq may never come.
 func (w *Window) Missing(seq uint64) bool { return w.missing.Seq > seq }
 
@@ -50,7 +73,7 @@ func (w *Window) Departed(s Selection) backend.Gap {
 		return w.departed
 	}
 	newest := w.losses.newest(s)
-	return widen(w.missing, backend.Gap{Seq: newest.seq, Time: newest.clock})
+	return widen(widen(w.missing, w.cut(s)), backend.Gap{Seq: newest.seq, Time: newest.clock})
 }
 
 func widen(a, b backend.Gap) backend.Gap {

@@ -41,7 +41,8 @@ func (w *Window) Peek(c *Cursor, end uint64, maxBytes int) []*backend.Message {
 	if c.rewind > 0 && !w.rewind(c, n) {
 		return nil
 	}
-	if w.judge(c); n == nil {
+	w.judge(c)
+	if c.position = max(c.position, w.cut(c.selection).Seq); n == nil {
 		c.position = max(c.position, end)
 		return nil
 	}

@@ -37,11 +37,12 @@ type Window struct {
 	clock int64
 
 	losses    losses
-	departed  backend.Gap // of every message that has left, or is in missing
-	missing   backend.Gap // of those that never came
-	gaps      []uint64    // rising
-	oldGap    uint64      // the newest that is no longer among them
-	fromStart bool        // the log had no message before those that were appended or missed
+	departed  backend.Gap            // of every message that has left, or is in missing
+	missing   backend.Gap            // of those that never came
+	gaps      []uint64               // rising
+	oldGap    uint64                 // the newest that is no longer among them
+	cuts      map[string]backend.Gap // by first segment
+	fromStart bool                   // the log had no message before those that were appended or missed
 
 	pool  bufpool.Pool
 	arena *arena.Arena // nil while the window is small

@@ -55,5 +55,6 @@ func Linked(t testing.TB, options hermod.Options) []backend.Backend {
 	t.Helper()
 	return []backend.Backend{StartHub(t, hermod.Options{
 		QueueBytes: options.QueueBytes, QueueTotal: options.QueueTotal, StateBytes: options.StateBytes, MaxMessage: 16 << 20,
+		Logs: options.Logs,
 	}).Edge()}
 }

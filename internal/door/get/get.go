@@ -1,4 +1,4 @@
-// Package get is the door for reading values and members with a plain HTTP GET.
+// Package get is the door for reading values, members and past messages with a plain HTTP GET.
 package get
 
 import (

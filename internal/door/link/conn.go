@@ -2,6 +2,7 @@ package link
 
 import (
 	"net/http"
+	"net/url"
 	"slices"
 	"sync"
 	"sync/atomic"
@@ -35,13 +36,17 @@ type conn struct {
 
 func (c *conn) open(w http.ResponseWriter, r *http.Request) (err error) {
 	b := c.server.broker
+	name, _ := url.QueryUnescape(r.Header.Get(linkwire.LogHeader)) // no edge sends a bad escape
+	if c.log.log = b.Logs.Of(name); c.log.log.Name() != name {
+		return wire.Errorf(wire.NotFound, "the upstream has no log named %.40q", name)
+	}
 	if c.Conn, err = b.Sockets.Prepare(w, r, linkwire.MaxFrame); err != nil {
 		return err
 	}
 	if c.session, err = b.Hub.Connect(hub.Client{Kind: Kind, Address: c.address, Door: c, Outbox: c.Outbox(), Format: format{}, Relay: true}); err != nil {
 		return err
 	}
-	c.log.channel, c.log.log = channel{c, linkwire.Log}, b.Log
+	c.log.channel = channel{c, linkwire.Log}
 	c.table.channel, c.table.state = channel{c, linkwire.Table}, b.State
 	c.jobs.channel, c.jobs.remote = channel{c, linkwire.Jobs}, b.Queues.NewRemote(c.session, c.jobs.deliver)
 	c.signals.channel, c.signals.relay = channel{c, linkwire.Signals}, b.Signals
@@ -78,6 +83,9 @@ func (c *conn) writeStatus() {
 	if uplink := b.Uplink(); uplink != nil {
 		// An edge leaves a node that lags for another node. When this broker is an edge too, there is no other.
 		status.Chain, ready = uplink.Chain, b.Hub.Ready
+	}
+	for _, l := range b.Logs.All()[1:] {
+		status.Logs = append(status.Logs, l.Name())
 	}
 	if err := ready(); err != nil {
 		status.Trouble = wire.AsError(err).Cause

@@ -27,7 +27,7 @@ func (ch channel) send(f *linkwire.Send, store func([]backend.Message, backend.D
 		h.CountReceived(f.Messages[:accepted])
 		refusal := linkwire.RefusalOf(err)
 		switch {
-		case refusal.Code == wire.Unavailable:
+		case refusal.Code == wire.Unavailable && !wire.AsError(err).IsMoving():
 			ch.Fail(err)
 			return
 		case err == nil:
@@ -69,6 +69,8 @@ func (ch channel) check(messages []backend.Message) (valid int, bytes int64, fau
 		case i > 0 && m.Topic == messages[i-1].Topic:
 		case areJobs:
 			fault = wire.Pull.CheckTopic(m.Topic)
+		case ch.conn.server.broker.Logs.Of(m.Topic) != ch.conn.log.log:
+			fault = backend.ErrMoving
 		case !wire.IsPartsTopic(m.Topic):
 			fault = wire.Pub.CheckTopic(m.Topic)
 		}

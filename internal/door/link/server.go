@@ -2,7 +2,7 @@
 //
 // An edge has checked its own clients' grants. Its link is one session, with a channel for
 // each of the log and the table, which it reads whole, one for jobs, which it pulls for its workers,
-// and one for signals.
+// and one for signals. For each named log it opens one more link.
 package link
 
 import (

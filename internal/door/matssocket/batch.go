@@ -4,6 +4,7 @@ import (
 	"slices"
 
 	"github.com/hermod-broker/hermod/backend"
+	"github.com/hermod-broker/hermod/internal/pattern/topics"
 	"github.com/hermod-broker/hermod/internal/wire"
 )
 
@@ -113,20 +114,34 @@ func (c *conn) change(subs []envelope) (fresh map[string]bool) {
 
 // catchUp readies the node to judge the positions, which may have been reached on another node.
 func (c *conn) catchUp(subs []envelope, stored map[string]string) bool {
-	var positions []backend.ID
+	byLog := make(map[*topics.Log][]backend.ID)
+	add := func(topic, text string) {
+		log := c.Logs.Of(topic)
+		positions := byLog[log]
+		if position := parsePosition(text); position != (backend.ID{}) {
+			positions = append(positions, position)
+		}
+		byLog[log] = positions
+	}
+	add("", "") // a new session is named by the default log's head
 	for _, e := range subs {
-		positions = append(positions, parsePosition(e.Position))
+		add(*e.Topic, e.Position)
 	}
-	for _, position := range stored {
-		positions = append(positions, parsePosition(position))
+	for topic, position := range stored {
+		add(topic, position)
 	}
-	return c.awaitLog(slices.DeleteFunc(positions, func(position backend.ID) bool { return position == backend.ID{} })...)
+	for log, positions := range byLog {
+		if !c.awaitLog(log, positions...) {
+			return false
+		}
+	}
+	return true
 }
 
 // awaitLog reports false if it has refused the client.
-func (c *conn) awaitLog(positions ...backend.ID) bool {
+func (c *conn) awaitLog(log *topics.Log, positions ...backend.ID) bool {
 	result := make(chan error, 1)
-	c.Log.CatchUp(func(err error) { result <- err }, positions...)
+	log.CatchUp(func(err error) { result <- err }, positions...)
 	err := <-result
 	if err != nil {
 		c.refuse(wire.CloseTryAgain, err)

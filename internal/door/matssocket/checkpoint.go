@@ -15,9 +15,9 @@ import (
 // answers once it has handled them, and only that moves a topic past a message: what has
 // merely been written may be lost in flight.
 type checkpoint struct {
-	x        json.RawMessage // nil while no PING waits for its PONG
-	position backend.ID
-	count    int
+	x      json.RawMessage // nil while no PING waits for its PONG
+	covers bool            // some topics have a position for the next PING
+	count  int
 }
 
 // Tick implements [socket.Handler]. It asks for no PONG that it can do without, since a
@@ -31,7 +31,7 @@ func (c *conn) Tick() {
 	flush := c.flushes
 	c.mu.Unlock()
 	if flush {
-		c.ping(backend.ID{})
+		c.ping(backend.ID{}, true)
 	}
 }
 
@@ -45,7 +45,7 @@ func (c *conn) advanceQuietTopics() (worthPinging bool) {
 		c.mu.Lock()
 		before := *t
 		c.mu.Unlock()
-		outlook, position := c.Log.LookAhead(name, before.position)
+		outlook, position := c.Logs.Of(name).LookAhead(name, before.position)
 
 		c.mu.Lock()
 		if outlook == topics.Quiet && t.position == before.position {
@@ -60,20 +60,31 @@ func (c *conn) advanceQuietTopics() (worthPinging bool) {
 // mayPing needs c.mu.
 func (c *conn) mayPing() bool { return c.checkpoint.x == nil && !c.reauthSent }
 
-// ping is called while the hub holds the connection's subscriptions still at position. With
-// the zero position, the answer confirms nothing.
-func (c *conn) ping(position backend.ID) {
+// cover gives one topic its position for the next PING, where the topics are in several logs.
+func (c *conn) cover(name string, position backend.ID) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	if !c.mayPing() {
+	if t := c.topics[name]; t != nil && t.running && c.mayPing() {
+		t.pinged, c.checkpoint.covers = position, true
+	}
+}
+
+// ping is called while the hub holds the connection's subscriptions still at position, unless
+// that is zero. It sends no PING whose answer would confirm nothing, unless it is told to anyway.
+func (c *conn) ping(position backend.ID, anyway bool) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if !c.mayPing() || position == (backend.ID{}) && !c.checkpoint.covers && !anyway {
 		return
 	}
 	for _, t := range c.topics {
-		t.pinged = t.running && position != backend.ID{}
+		if t.running && position != (backend.ID{}) {
+			t.pinged = position
+		}
 	}
 	// The id is for a PONG that the client held back and sends on its next connection.
 	c.checkpoint.count++
-	c.checkpoint.x, c.checkpoint.position = fmt.Appendf(nil, `"%016x-%d"`, c.id, c.checkpoint.count), position
+	c.checkpoint.x, c.checkpoint.covers = fmt.Appendf(nil, `"%016x-%d"`, c.id, c.checkpoint.count), false
 	c.write(envelope{Type: "PING", Ping: c.checkpoint.x})
 }
 
@@ -97,8 +108,8 @@ func (c *conn) confirm(x json.RawMessage) {
 	}
 	c.checkpoint.x = nil
 	for _, t := range c.topics {
-		if t.pinged {
-			t.position = c.checkpoint.position
+		if t.pinged != (backend.ID{}) {
+			t.position, t.pinged = t.pinged, backend.ID{}
 		}
 	}
 }

@@ -72,13 +72,13 @@ func (c *conn) claim(subs []envelope) (fresh map[string]bool) {
 // resume returns an empty record if the client is to have a new session, or has been refused. A session
 // is forgotten if both the log and the table have been lost since it began.
 func (c *conn) resume(id sid) (found *record, forgotten bool) {
-	if c.batch.hello.SID == "" || !c.awaitLog(id.log) {
+	if c.batch.hello.SID == "" || !c.awaitLog(c.Logs.Default, id.log) {
 		return new(record), false
 	}
 	switch found, err := c.sessions.find(id.key()); {
 	case err != nil:
 		c.refuse(wire.CloseTryAgain, err)
-	case found == nil && c.Log.Locate(id.log) == backend.Foreign && !c.sessions.hasTableOf(id):
+	case found == nil && c.Logs.Default.Locate(id.log) == backend.Foreign && !c.sessions.hasTableOf(id):
 		return new(record), true
 	case found == nil:
 		c.refuse(closeSessionUnknown, errSessionUnknown)
@@ -105,7 +105,7 @@ func (c *conn) writeClaim(id sid, found *record) (_ sid, err error) {
 		}
 	}
 	for _, c.store = range []*store{c.sessions.shared, c.sessions.local} {
-		id = sid{log: c.Log.Head(), secret: rand.Text()}
+		id = sid{log: c.Logs.Default.Head(), secret: rand.Text()}
 		c.key, c.saved = id.key(), saved{}
 		if err = c.writeRecord(); !cannotStore(err) {
 			break

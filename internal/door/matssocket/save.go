@@ -31,7 +31,7 @@ func (c *conn) lock() (unlock func()) {
 // saveLater keeps the stored positions within the window. It goes by whole seconds, so that
 // many sessions share one sync of the disk.
 func (c *conn) saveLater() {
-	period := min(max(c.Log.Retain()/3, 10*time.Second), 5*time.Minute)
+	period := min(max(c.Logs.Default.Retain()/3, 10*time.Second), 5*time.Minute)
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	if !c.ended.Load() {

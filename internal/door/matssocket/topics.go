@@ -15,7 +15,7 @@ type topic struct {
 	// position is how far the client is known to have come. The zero one is unknown.
 	position backend.ID
 	running  bool
-	pinged   bool // the checkpoint covers it
+	pinged   backend.ID // where the checkpoint would move it; zero if that does not cover it
 }
 
 // roomForTopics bounds a session, whose record must fit into one value of the table.
@@ -47,10 +47,12 @@ func (c *conn) restore(positions map[string]string) {
 // addAll returns the topics that are new to the session, and for each whether it has no past. If the
 // client's earlier session is forgotten, they all may have one.
 func (c *conn) addAll(subs []envelope, forgotten bool) (fresh map[string]bool) {
-	fresh, head := make(map[string]bool), c.Log.Head()
+	fresh = make(map[string]bool)
 	for _, e := range subs {
 		name, isNew := *e.Topic, c.isNew(e)
-		outlook, position := c.Log.LookAhead(name, parsePosition(e.Position))
+		log := c.Logs.Of(name)
+		head := log.Head()
+		outlook, position := log.LookAhead(name, parsePosition(e.Position))
 		c.mu.Lock()
 		if isNew {
 			if fresh[name] = e.Position == "" && !forgotten; fresh[name] {
@@ -120,9 +122,9 @@ func (c *conn) start(name string, fresh, tellRefusal bool) {
 		case t.running:
 			c.write(envelope{Type: "SUB_OK", Topic: &name})
 		case fresh:
-			err = c.Log.Resume(c.Session, name, nil)
+			err = c.Logs.Resume(c.Session, name, nil)
 		default:
-			err = c.Log.Resume(c.Session, name, &t.position)
+			err = c.Logs.Resume(c.Session, name, &t.position)
 		}
 	}
 	switch {
@@ -157,7 +159,9 @@ func (c *conn) Notify(n wire.Notice) {
 		c.Hub.CountRefusal(n.Err.Code)
 		c.setRunning(n.Path, false)
 		c.write(envelope{Type: "SUB_NO_AUTH", Topic: &n.Path})
-	case n.Kind == wire.Tick && n.ID != "":
-		c.ping(parsePosition(n.ID))
+	case n.Kind == wire.At:
+		c.cover(n.Path, parsePosition(n.ID))
+	case n.Kind == wire.Tick:
+		c.ping(parsePosition(n.ID), false)
 	}
 }

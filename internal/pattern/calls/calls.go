@@ -30,15 +30,15 @@ const defaultWait = 30 * time.Second
 // Calls is a [hub.Pattern], and safe for concurrent use.
 type Calls struct {
 	hub     *hub.Hub
-	log     *topics.Log
+	logs    *topics.Logs
 	queues  hub.Store
 	backend backend.Calls // nil if the back end has none
 	closed  atomic.Bool
 }
 
-// New returns calls that are pushed to those queues, and whose parts are in that log.
-func New(h *hub.Hub, log *topics.Log, queues hub.Store, b backend.Calls) *Calls {
-	return &Calls{hub: h, log: log, queues: queues, backend: b}
+// New returns calls that are pushed to those queues, and whose parts are in those logs.
+func New(h *hub.Hub, logs *topics.Logs, queues hub.Store, b backend.Calls) *Calls {
+	return &Calls{hub: h, logs: logs, queues: queues, backend: b}
 }
 
 // Close precedes that of the back end.
@@ -53,7 +53,7 @@ func (c *Calls) Destination(endpoint wire.Endpoint) hub.Destination {
 func (c *Calls) Compose(m *backend.Message, req *wire.Request, _ *hub.Sender) {
 	m.DelayMillis, m.MostFailures = uint32(req.Delay.Milliseconds()), uint8(req.Tries)
 	m.Body = bytes.Clone(m.Body) // the queue keeps it
-	if m.Call = (&backend.CallTerms{Wait: defaultWait, Keep: min(c.log.Retain(), math.MaxUint32*time.Millisecond)}); req.HasWait {
+	if m.Call = (&backend.CallTerms{Wait: defaultWait, Keep: min(c.logs.Of(req.Topic).Retain(), math.MaxUint32*time.Millisecond)}); req.HasWait {
 		m.Call.Wait = req.Wait
 	}
 	if req.For != "" {

@@ -23,7 +23,7 @@ func (r *reader) deliver(call *backend.Call) (idle, room bool) {
 	}
 
 	if r.tail == nil {
-		r.tail = r.calls.log.Follow(wire.PartsTopic(call.Job), r.takePart)
+		r.tail = r.calls.logs.Follow(wire.PartsTopic(r.endpoint.Topic, call.Job), r.takePart, func() { r.note(func() {}) })
 	}
 	switch live, room := r.tail.Read(); {
 	case !live:
@@ -44,7 +44,7 @@ func (r *reader) catchUp() {
 	r.mu.Lock()
 	r.log = catchingUp
 	r.mu.Unlock()
-	r.calls.log.CatchUp(func(err error) {
+	r.calls.logs.Of(r.endpoint.Topic).CatchUp(func(err error) {
 		if err == nil {
 			r.note(func() { r.log = caughtUp })
 		} else {

@@ -35,7 +35,7 @@ type partWriter struct {
 // addPart needs Queues.mu, as does resultOf.
 func (l *lease) addPart(req *wire.Request, done func(error), pending *acts) {
 	if l.topic == "" {
-		l.topic = wire.PartsTopic(l.id)
+		l.topic = wire.PartsTopic(l.queue, l.id)
 	}
 	l.parts, l.storing = max(l.parts, req.N), l.storing+1
 	part := backend.Message{Topic: l.topic, Body: req.Body, Binary: req.Binary, Time: time.Now().UnixMilli(), Peer: uint64(wire.PlaceOf(l.try, req.N))}
@@ -50,10 +50,20 @@ func (l *lease) resultOf(answer *wire.Request) backend.Result {
 	return result
 }
 
+// storeParts makes one batch of the parts in a row that go to one log.
 func (q *Queues) storeParts(parts []backend.Message, writers []partWriter) {
-	if len(parts) == 0 {
-		return
+	logOf := func(i int) hub.Store { return q.logs.Destination(wire.Endpoint{Topic: parts[i].Topic}).Store }
+	for len(parts) > 0 {
+		log, n := logOf(0), 1
+		for n < len(parts) && logOf(n) == log {
+			n++
+		}
+		q.storePartsIn(log, parts[:n], writers[:n])
+		parts, writers = parts[n:], writers[n:]
 	}
+}
+
+func (q *Queues) storePartsIn(log hub.Store, parts []backend.Message, writers []partWriter) {
 	done := func(accepted int, err error) {
 		var verdicts []func()
 		q.mu.Lock()
@@ -78,7 +88,7 @@ func (q *Queues) storeParts(parts []backend.Message, writers []partWriter) {
 	if q.closed.Load() {
 		done(0, hub.ErrShuttingDown)
 	} else {
-		q.log.Store(slices.Clip(parts), done)
+		log.Store(slices.Clip(parts), done)
 	}
 }
 

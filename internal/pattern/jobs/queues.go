@@ -35,7 +35,7 @@ type Queues struct {
 	scheduler    backend.Scheduler // nil if the back end is none
 	holder       backend.Holder    // likewise
 	calls        backend.Calls     // likewise
-	log          hub.Store         // for the parts of calls
+	logs         hub.Sink          // for the parts of calls
 	linger       time.Duration
 	redeliveries atomic.Int64
 	fetchesJobs  atomic.Bool // the back end asks for Room, so its jobs come from afar
@@ -50,11 +50,11 @@ type Queues struct {
 }
 
 // New returns queues with no pullers. Their back end is then to be started with [Queues.Taker].
-func New(h *hub.Hub, queues backend.Queues, log hub.Store, linger time.Duration) *Queues {
+func New(h *hub.Hub, queues backend.Queues, logs hub.Sink, linger time.Duration) *Queues {
 	calls, _ := queues.(backend.Calls)
 	holder, _ := queues.(backend.Holder)
 	scheduler, _ := queues.(backend.Scheduler)
-	return &Queues{hub: h, backend: queues, settler: verdict.Settler(queues), scheduler: scheduler, holder: holder, calls: calls, log: log, linger: linger}
+	return &Queues{hub: h, backend: queues, settler: verdict.Settler(queues), scheduler: scheduler, holder: holder, calls: calls, logs: logs, linger: linger}
 }
 
 // Close precedes that of the back end, which is not called after it.

@@ -49,8 +49,7 @@ func (l *Log) expireSome() (shrunk bool) {
 	return shrunk
 }
 
-// Close stops the timer of the window, which can still be read.
-func (l *Log) Close() {
+func (l *Log) close() {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	if l.expiry.stopped = true; l.expiry.timer != nil {

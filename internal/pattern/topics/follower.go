@@ -6,6 +6,7 @@ import (
 
 	"github.com/hermod-broker/hermod/backend"
 	"github.com/hermod-broker/hermod/internal/data/window"
+	"github.com/hermod-broker/hermod/internal/hub"
 	"github.com/hermod-broker/hermod/internal/wire"
 )
 
@@ -74,14 +75,30 @@ func (l *Log) eachAtHead(visit func(*reader)) {
 
 // Record stores the messages and queues them on their feeds, both in log order.
 func (l follower) Record(messages []backend.Message, age time.Duration) (deliver func()) {
+	for i := range messages {
+		switch m := &messages[i]; {
+		case m.Topic == backend.MovedTopic:
+			l.mu.Lock()
+			deliver = l.record(messages[:i], age)
+			l.mu.Unlock()
+			deliver()
+			l.cut(messages[i:i+1], age)
+			return l.Record(messages[i+1:], age)
+		case m.Topic == notesTopic && l.config.Notes != nil:
+			l.config.Notes.Note(m, age)
+		}
+	}
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	return l.record(messages, age)
+}
+
+// record needs Log.mu.
+func (l *Log) record(messages []backend.Message, age time.Duration) (deliver func()) {
 	d := l.deliveries.Get().(*delivery)
 	if len(messages) == 0 {
 		return d.deliver
 	}
-	l.showNotes(messages, age)
-
-	l.mu.Lock()
-	defer l.mu.Unlock()
 	l.window.Append(messages, age)
 	l.head = messages[len(messages)-1].ID
 	l.records++
@@ -123,10 +140,19 @@ func (l follower) Pace(work func()) {
 }
 
 func (l follower) Reach(err error) {
-	if l.loading.Store(false); err == nil {
+	switch l.loading.Store(false); {
+	case l.Name() == "" && err == nil:
 		l.hub.EndOutage()
-	} else {
+	case l.Name() == "":
 		l.hub.BeginOutage(err)
+	case err == nil:
+		l.outage.Store(nil)
+	default:
+		l.outage.Store(wire.AsError(err))
+		l.hub.SendAway(func(each hub.Subscription) bool {
+			r, ok := each.(interface{ log() *Log })
+			return ok && r.log() == l.Log
+		})
 	}
 }
 

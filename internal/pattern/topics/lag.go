@@ -36,6 +36,9 @@ func (l *Log) CheckLag() error {
 func (l follower) Lag(since time.Time) {
 	l.lag.since.Store(&since)
 	switch lag := l.lag.duration(); {
+	case !l.lag.warned && lag > mostLag && l.Name() != "":
+		l.lag.warned = true
+		l.config.Logger.Warn("this node is behind a named log, so its subscribers get messages late", "lag", lag.Round(time.Second))
 	case !l.lag.warned && lag > mostLag && l.hub.Ready() == nil:
 		l.lag.warned = true
 		l.config.Logger.Warn("not ready: this node is behind the log, so its subscribers get messages late", "lag", lag.Round(time.Second))

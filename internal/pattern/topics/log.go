@@ -1,5 +1,5 @@
-// Package topics is the pattern of /pub, /sub and /bus: messages in one ordered log, and
-// subscriptions that are positions in it.
+// Package topics is the pattern of /pub, /sub and /bus: messages in an ordered log, and
+// subscriptions that are positions in it. [Logs] picks the log by a topic's first segment.
 //
 // A batch goes from [Log.Store] to the back end, which gives it ids and shows it to the
 // follower of every node. The follower copies it into the window and onto the feeds of its
@@ -26,25 +26,24 @@ import (
 
 // Config has no defaults.
 type Config struct {
+	// Retention bounds the window. The default log has no name.
+	backend.Retention
 	Backend backend.Log
 	Logger  *slog.Logger
-	// Retain and RetainBytes bound the window.
-	Retain      time.Duration
-	RetainBytes int64
 	// Replicated has the window keep the index that [Log.Replicate] needs.
 	Replicated bool
 	// Notes may be nil.
 	Notes NoteReader
 }
 
-// Log is a node's view of one log. It is a [hub.Pattern], and safe for concurrent use.
+// Log is a node's view of one log. It is safe for concurrent use.
 type Log struct {
 	config  Config
 	hub     *hub.Hub
-	loading atomic.Bool // until the back end first says whether the log is within reach
+	loading atomic.Bool                // until the back end first says whether the log is within reach
+	outage  atomic.Pointer[wire.Error] // of a named log; that of the default one is the hub's
 	lag     lag
-
-	replays, expired, resets atomic.Int64
+	counts  *counts
 
 	deliveries sync.Pool
 	lists      sync.Pool
@@ -62,9 +61,8 @@ type Log struct {
 	expiry       expiry
 }
 
-// NewLog returns an empty log. Its back end is then to be started with [Log.Follower].
-func NewLog(h *hub.Hub, config Config) *Log {
-	l := &Log{config: config, hub: h}
+func newLog(h *hub.Hub, config Config, counts *counts) *Log {
+	l := &Log{config: config, hub: h, counts: counts}
 	l.loading.Store(true)
 	l.deliveries.New = func() any { return newDelivery(l) }
 	l.lists.New = func() any { return new(messageList) }
@@ -80,15 +78,8 @@ func (l *Log) newWindow() *window.Window {
 	return w
 }
 
-// Destination implements [hub.Sink].
-func (l *Log) Destination(wire.Endpoint) hub.Destination { return hub.Destination{Store: l} }
-
-// Compose implements [hub.Sink].
-func (*Log) Compose(m *backend.Message, req *wire.Request, from *hub.Sender) {
-	if req.Route == wire.Bus {
-		m.Bus, m.Peer = true, from.Peer()
-	}
-}
+// Name is the first segment of the log's topics. It is empty for the default log.
+func (l *Log) Name() string { return l.config.Name }
 
 // Store implements [hub.Store].
 func (l *Log) Store(messages []backend.Message, done backend.Done) {
@@ -102,4 +93,4 @@ func (l *Log) CatchUp(done func(error), ids ...backend.ID) { l.config.Backend.Ca
 func (l *Log) Locate(id backend.ID) backend.Standing { return l.config.Backend.Locate(id) }
 
 // Retain is how long the window keeps a message.
-func (l *Log) Retain() time.Duration { return max(l.config.Retain, 0) }
+func (l *Log) Retain() time.Duration { return l.config.Retain }

@@ -19,14 +19,6 @@ type NoteReader interface {
 	Gap()
 }
 
-func (l *Log) showNotes(messages []backend.Message, age time.Duration) {
-	for i := range messages {
-		if m := &messages[i]; m.Topic == notesTopic && l.config.Notes != nil {
-			l.config.Notes.Note(m, age)
-		}
-	}
-}
-
 func (l *Log) showGap() {
 	if l.config.Notes != nil {
 		l.config.Notes.Gap()

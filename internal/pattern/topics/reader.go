@@ -54,6 +54,8 @@ func (r *reader) Endpoint() wire.Endpoint {
 	return wire.Endpoint{Route: wire.Sub, Topic: r.feed.topic}
 }
 
+func (r *reader) log() *Log { return r.feed.log }
+
 func (r *reader) selection() window.Selection {
 	return window.Selection{Topic: r.feed.topic, Bus: r.feed.bus, Without: r.without}
 }

@@ -43,6 +43,9 @@ func (l *Log) Replicate(s *hub.Session, to Replica, after backend.ID) (*Replicat
 	r := &Replication{to: to}
 	req := &wire.Request{Endpoint: r.Endpoint()}
 	return r, s.SubscribeTo(hub.SourceFunc(func(*hub.Session, *wire.Request) (hub.Subscription, func(), error) {
+		if outage := l.outage.Load(); outage != nil {
+			return nil, nil, outage
+		}
 		r.reader = reader{owner: r, session: s, feed: l.openFeed(req.Endpoint), behind: new(behind)}
 		l.mu.Lock()
 		defer l.mu.Unlock()

@@ -56,13 +56,17 @@ func (l *Log) LookAhead(topic string, position backend.ID) (Outlook, backend.ID)
 // Resume subscribes to /sub/topic under the topic's bare name: after the position, or
 // from now on if that is nil. It is answered before any message, with a Lost or else with
 // an OK that has a Ref. After a loss it goes on with live messages.
-func (l *Log) Resume(s *hub.Session, topic string, after *backend.ID) error {
+func (ls *Logs) Resume(s *hub.Session, topic string, after *backend.ID) error {
 	answer := wire.Reply{Path: topic, Ref: wire.Ref{Given: true}}
 	req := &wire.Request{Endpoint: wire.Endpoint{Route: wire.Sub, Topic: topic}, Reply: answer}
 	if after != nil {
 		req.Backlog, req.After, req.Ref = wire.After, after.String(), wire.Ref{}
 	}
 	return s.SubscribeTo(hub.SourceFunc(func(*hub.Session, *wire.Request) (hub.Subscription, func(), error) {
+		l := ls.Of(topic)
+		if outage := l.outage.Load(); outage != nil {
+			return nil, nil, outage
+		}
 		sub := l.subscribe(s, req)
 		if sub.liveAfterLoss = true; after == nil {
 			return sub, nil, nil

@@ -2,35 +2,72 @@ package topics
 
 import (
 	"iter"
+	"sync/atomic"
 	"time"
 
+	"github.com/hermod-broker/hermod/backend"
 	"github.com/hermod-broker/hermod/internal/data/window"
 	"github.com/hermod-broker/hermod/internal/util/shrinkmap"
 	"github.com/hermod-broker/hermod/internal/wire"
 )
 
-// Stats is a log's gauges, and its counts since it started.
+// counts are those of all logs together.
+type counts struct{ replays, expired, resets atomic.Int64 }
+
+// Stats is the logs' gauges, and their counts since the node started.
 type Stats struct {
-	// Window counts the notes as overhead, and not as messages.
-	Window window.Stats
-	// Lag is how far the node is behind the log.
-	Lag time.Duration
+	// Each has the default log first.
+	Each []LogStats
 	// Replays counts the subscriptions that asked for a backlog.
 	Replays int64
 	Losses  map[wire.LossReason]int64
 }
 
+// LogStats describes one log. The broker's own messages count only as overhead.
+type LogStats struct {
+	Name string
+	window.Stats
+	// Reach is for how long back the window has every message, up to its Retain.
+	Reach time.Duration
+	// Lag is how far the node is behind the log.
+	Lag time.Duration
+}
+
 // Stats never waits for the back end.
-func (l *Log) Stats() Stats {
+func (ls *Logs) Stats() Stats {
+	c := &ls.counts
+	stats := Stats{Replays: c.replays.Load(), Losses: map[wire.LossReason]int64{wire.Expired: c.expired.Load(), wire.Reset: c.resets.Load()}}
+	for _, l := range ls.All() {
+		stats.Each = append(stats.Each, l.stats())
+	}
+	return stats
+}
+
+// Windows sums up all logs. Its Retain is that of the default one.
+func (s Stats) Windows() window.Stats {
+	sum := s.Each[0].Stats
+	for _, l := range s.Each[1:] {
+		sum.Bytes, sum.Budget, sum.Messages, sum.Topics = sum.Bytes+l.Bytes, sum.Budget+l.Budget, sum.Messages+l.Messages, sum.Topics+l.Topics
+		sum.OldestAge = max(sum.OldestAge, l.OldestAge)
+	}
+	return sum
+}
+
+func (l *Log) stats() LogStats {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	held := l.window.Stats()
-	if notes, _ := l.window.Held(false, notesTopic); notes > 0 {
-		held.Messages -= notes
-		held.Topics--
+	stats := LogStats{Name: l.Name(), Stats: l.window.Stats(), Lag: l.lag.duration()}
+	for _, topic := range []string{notesTopic, backend.MovedTopic} {
+		if own, _ := l.window.Held(false, topic); own > 0 {
+			stats.Messages -= own
+			stats.Topics--
+		}
 	}
-	losses := map[wire.LossReason]int64{wire.Expired: l.expired.Load(), wire.Reset: l.resets.Load()}
-	return Stats{Window: held, Lag: l.lag.duration(), Replays: l.replays.Load(), Losses: losses}
+	if l.history > 0 && stats.Budget > 0 {
+		whole := max(l.began.UnixMilli(), l.window.Departed(window.Selection{Topic: window.WholeLog}).Time)
+		stats.Reach = min(max(time.Since(time.UnixMilli(whole)), 0), stats.Retain)
+	}
+	return stats
 }
 
 // EachEndpoint visits those that have subscribers or messages, in no order and some twice.
@@ -41,7 +78,7 @@ func (l *Log) EachEndpoint(visit func(wire.Endpoint)) {
 		held := func() iter.Seq[string] { return l.window.Topics(bus) }
 		for _, topics := range []func() iter.Seq[string]{l.feeds(bus).Keys, held} {
 			for topic := range shrinkmap.Locked(&l.mu, topics) {
-				if topic != notesTopic && topic != window.WholeLog && !wire.IsPartsTopic(topic) {
+				if wire.Sub.CheckTopic(topic) == nil {
 					visit(wire.Endpoint{Route: route, Topic: topic})
 				}
 			}

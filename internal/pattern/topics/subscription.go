@@ -1,6 +1,7 @@
 package topics
 
 import (
+	"cmp"
 	"strings"
 
 	"github.com/hermod-broker/hermod/backend"
@@ -27,18 +28,17 @@ type waiting struct {
 	until   backend.ID
 }
 
-// Subscribe implements [hub.Source].
-func (l *Log) Subscribe(s *hub.Session, req *wire.Request) (hub.Subscription, func(), error) {
+// start is [hub.Source.Subscribe].
+func (l *Log) start(s *hub.Session, req *wire.Request) (_ *subscription, then func()) {
+	if req.Backlog == 0 && l.loading.Load() { // it must wait for the log's head
+		req = new(*req)
+		req.Backlog = wire.Last
+	}
 	sub := l.subscribe(s, req)
 	if req.Backlog == 0 {
-		return sub, nil, nil
+		return sub, nil
 	}
-	// The client may know of messages that this node has not read yet, as when it comes from another node.
 	query := req.Query
-	var ids []backend.ID
-	if after, ours := backend.ParseID(query.After); ours {
-		ids = append(ids, after)
-	}
 	return sub, func() {
 		l.CatchUp(func(err error) {
 			if err != nil {
@@ -46,8 +46,16 @@ func (l *Log) Subscribe(s *hub.Session, req *wire.Request) (hub.Subscription, fu
 			} else {
 				sub.findBacklog(&query)
 			}
-		}, ids...)
-	}, nil
+		}, idsIn(&query)...)
+	}
+}
+
+// idsIn is for CatchUp. The client may know of messages that this node has not read yet, as when it comes from another node.
+func idsIn(query *wire.Query) []backend.ID {
+	if id, ours := backend.ParseID(cmp.Or(query.After, query.Before)); ours {
+		return []backend.ID{id}
+	}
+	return nil
 }
 
 // subscribe returns a subscription that is live, or one that needs findBacklog if req asks for a backlog.
@@ -60,7 +68,7 @@ func (l *Log) subscribe(s *hub.Session, req *wire.Request) *subscription {
 	sub.feed.lockAtHead()
 	defer sub.feed.unlockAtHead()
 	if sub.history = l.history; req.Backlog != 0 {
-		l.replays.Add(1)
+		l.counts.replays.Add(1)
 		sub.behind = new(behind)
 		sub.postpone(req.Reply)
 		return sub
@@ -74,29 +82,38 @@ func (l *Log) subscribe(s *hub.Session, req *wire.Request) *subscription {
 }
 
 func (sub *subscription) findBacklog(query *wire.Query) {
-	l, standing := sub.feed.log, backend.Foreign
-	after, ours := backend.ParseID(query.After)
-	if ours {
-		standing = l.Locate(after)
-	}
+	l := sub.feed.log
+	after, standing := l.locateText(query.After)
 	sub.seek(func(b *behind) {
-		switch selection := sub.selection(); {
-		case query.Backlog == wire.Last:
-			b.cursor = l.window.Last(selection, query.Last, l.head.Seq)
-		case query.Backlog == wire.Latest:
-			b.cursor = l.window.Latest(selection, l.head.Seq)
-		case query.Backlog == wire.Since:
-			b.cursor, b.reset = l.window.Since(selection, query.Since, l.head.Seq), query.Since < l.began.UnixMilli()
-		case standing == backend.Known:
-			b.cursor = window.After(selection, after.Seq)
-		case standing == backend.Forgotten:
-			b.cursor = l.window.Oldest(selection)
-			b.cursor.Missed()
-		default:
-			b.reset = true
-		}
+		b.cursor, b.reset = l.backlog(sub.selection(), query, after, standing)
 		sub.waiting.until = l.head
 	})
+}
+
+func (l *Log) locateText(text string) (backend.ID, backend.Standing) {
+	if id, ours := backend.ParseID(text); ours {
+		return id, l.Locate(id)
+	}
+	return backend.ID{}, backend.Foreign
+}
+
+// backlog returns where it starts, or reset if that is in another history. It needs Log.mu.
+func (l *Log) backlog(s window.Selection, query *wire.Query, after backend.ID, standing backend.Standing) (_ window.Cursor, reset bool) {
+	switch {
+	case query.Backlog == wire.Last:
+		return l.window.Last(s, query.Last, l.head.Seq), false
+	case query.Backlog == wire.Latest:
+		return l.window.Latest(s, l.head.Seq), false
+	case query.Backlog == wire.Since:
+		return l.window.Since(s, query.Since, l.head.Seq), query.Since < l.began.UnixMilli()
+	case standing == backend.Known:
+		return window.After(s, after.Seq), false
+	case standing == backend.Forgotten:
+		cursor := l.window.Oldest(s)
+		cursor.Missed()
+		return cursor, false
+	}
+	return window.Cursor{}, true
 }
 
 func (sub *subscription) Path() string { return sub.path }
@@ -166,10 +183,10 @@ func (sub *subscription) reportLoss() {
 	switch {
 	case b.reset || sub.history != l.history:
 		reason = wire.Reset
-		l.resets.Add(1)
+		l.counts.resets.Add(1)
 		b.cursor, b.reset, sub.history = l.window.Restart(sub.selection(), &b.cursor), false, l.history
 	case l.window.Lost(&b.cursor):
-		l.expired.Add(1)
+		l.counts.expired.Add(1)
 	default:
 		return
 	}

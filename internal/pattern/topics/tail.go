@@ -9,11 +9,14 @@ import (
 )
 
 // Tail reads one topic for another pattern, from the oldest message that is held. It tells of no
-// loss, so it is for messages that show by themselves when one is missing. It is guarded by Log.mu.
+// loss, so it is for messages that show by themselves when one is missing. Its
+// methods must not overlap, and it is guarded by Log.mu.
 type Tail struct {
+	logs      *Logs
 	log       *Log
 	selection window.Selection
 	take      func(*backend.Message) bool
+	wake      func()
 	live      bool
 	cursor    window.Cursor
 	history   uint32
@@ -24,18 +27,41 @@ type Tail struct {
 
 // Follow passes the topic's messages to take, which runs under the log's lock and must not keep them. At first,
 // and after take has reported that it has no room, they come only through [Tail.Read], until the tail is live.
-func (l *Log) Follow(topic string, take func(*backend.Message) bool) *Tail {
-	t := &Tail{log: l, selection: window.Selection{Topic: topic}, take: take}
+// wake runs under that lock too, and asks for a Read.
+func (ls *Logs) Follow(topic string, take func(*backend.Message) bool, wake func()) *Tail {
+	t := &Tail{logs: ls, selection: window.Selection{Topic: topic}, take: take, wake: wake}
+	t.attach()
+	return t
+}
+
+func (t *Tail) attach() {
+	topic := t.selection.Topic
+	l := t.logs.Of(topic)
 	l.mu.Lock()
 	defer l.mu.Unlock()
+	t.log, t.live, t.last = l, false, 0
 	t.cursor, t.history = l.window.Oldest(t.selection), l.history
 	l.tails.Set(topic, append(l.tails.Get(topic), t))
-	return t
+}
+
+// wakeTails has each look whether its topic is still in this log.
+func (l *Log) wakeTails() {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	for tails := range l.tails.Values() {
+		for _, t := range tails {
+			t.wake()
+		}
+	}
 }
 
 // Read passes on a bounded amount from the window. It reports whether the tail is live then, and whether take had room for any.
 func (t *Tail) Read() (live, room bool) {
 	const mostBytes = 64 << 10
+	for t.log != t.logs.Of(t.selection.Topic) {
+		t.Close()
+		t.attach()
+	}
 	l := t.log
 	l.mu.Lock()
 	defer l.mu.Unlock()

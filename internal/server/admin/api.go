@@ -2,11 +2,13 @@ package admin
 
 import (
 	"encoding/json"
+	"maps"
 	"net/http"
 	"strconv"
 	"strings"
 	"time"
 
+	"github.com/hermod-broker/hermod/internal/data/window"
 	"github.com/hermod-broker/hermod/internal/node"
 	"github.com/hermod-broker/hermod/internal/wire"
 )
@@ -30,7 +32,7 @@ func Serve(w http.ResponseWriter, r *http.Request, n *node.Node, path string, pe
 	case r.Method == http.MethodGet && name == "stats":
 		return stats(w, r, n)
 	case r.Method == http.MethodGet && name == "topics":
-		return topics(w, r, n)
+		return listTopics(w, r, n)
 	case r.Method == http.MethodGet && name == "nodes":
 		return listNodes(w, r, n.Signals)
 	case r.Method == http.MethodGet && name == "connections":
@@ -75,7 +77,19 @@ func stats(w http.ResponseWriter, r *http.Request, n *node.Node) error {
 	return writeJSON(w, totals(&s))
 }
 
+func windowTotals(w window.Stats) object {
+	return object{
+		"bytes": w.Bytes, "limit_bytes": w.Budget, "messages": w.Messages, "topics": w.Topics,
+		"oldest_age_ms": w.OldestAge.Milliseconds(), "retain_ms": w.Retain.Milliseconds(),
+	}
+}
+
 func totals(s *node.Stats) object {
+	logs := make([]object, len(s.Logs.Each))
+	for i, l := range s.Logs.Each {
+		logs[i] = windowTotals(l.Stats)
+		maps.Copy(logs[i], object{"name": l.Name, "reach_ms": l.Reach.Milliseconds(), "lag_ms": l.Lag.Milliseconds()})
+	}
 	return object{
 		"time":                 time.Now().UnixMilli(),
 		"connections":          sum(s.Connections),
@@ -85,16 +99,10 @@ func totals(s *node.Stats) object {
 		"delivered_messages":   s.Out.Messages,
 		"received_bytes":       s.In.Bytes,
 		"delivered_bytes":      s.Out.Bytes,
-		"losses":               sum(s.Log.Losses),
-		"window": object{
-			"bytes":         s.Log.Window.Bytes,
-			"limit_bytes":   s.Log.Window.Budget,
-			"messages":      s.Log.Window.Messages,
-			"topics":        s.Log.Window.Topics,
-			"oldest_age_ms": s.Log.Window.OldestAge.Milliseconds(),
-			"retain_ms":     s.Log.Window.Retain.Milliseconds(),
-		},
-		"state": object{"values": s.State.Values, "bytes": s.State.Bytes, "limit_bytes": s.State.Quota},
+		"losses":               sum(s.Logs.Losses),
+		"window":               windowTotals(s.Logs.Windows()),
+		"logs":                 logs,
+		"state":                object{"values": s.State.Values, "bytes": s.State.Bytes, "limit_bytes": s.State.Quota},
 		"queues": object{
 			"count": s.QueueCount, "waiting": s.Queues.Waiting, "taken": s.Queues.Taken, "bytes": s.Queues.Bytes,
 			"delayed": s.Queues.Delayed, "oldest_age_ms": s.OldestJob.Milliseconds(),
@@ -113,7 +121,7 @@ func sum[K comparable](counts map[K]int64) (total int64) {
 	return total
 }
 
-func topics(w http.ResponseWriter, r *http.Request, n *node.Node) error {
+func listTopics(w http.ResponseWriter, r *http.Request, n *node.Node) error {
 	const mostPerPage = 1000
 	query, limit := r.URL.Query(), 100
 	if query.Has("limit") {

@@ -8,6 +8,7 @@ import (
 
 	"github.com/hermod-broker/hermod/internal/door/link"
 	"github.com/hermod-broker/hermod/internal/node"
+	"github.com/hermod-broker/hermod/internal/pattern/topics"
 	"github.com/hermod-broker/hermod/internal/wire"
 )
 
@@ -22,9 +23,16 @@ var (
 )
 
 func nodeFamilies(s *node.Stats, isReady bool) []*dto.MetricFamily {
+	windows := s.Logs.Windows()
+	eachLog := func(value func(topics.LogStats) float64) (samples []sample) {
+		for _, l := range s.Logs.Each {
+			samples = append(samples, sample{[]*dto.LabelPair{{Name: new("log"), Value: &l.Name}}, value(l)})
+		}
+		return samples
+	}
 	families := []*dto.MetricFamily{
 		gauge("ready", "Whether the node takes clients, as /readyz tells.", truth(isReady)),
-		gauge("lag_seconds", "How far the node is behind the log.", one(s.Log.Lag.Seconds())),
+		gauge("lag_seconds", "How far the node is behind the default log.", one(s.Logs.Each[0].Lag.Seconds())),
 		gauge("connections", "Open sockets, event streams and subscriptions made in process.", by("door", knownDoors, s.Connections)),
 		gauge("subscriptions", "Subscriptions, pullers included.", one(s.Subscriptions)),
 		gauge("subscriptions_behind", "Subscriptions that are being fed from the replay window.", one(s.Behind)),
@@ -36,19 +44,26 @@ func nodeFamilies(s *node.Stats, isReady bool) []*dto.MetricFamily {
 		counter("delivered_messages_total", "Messages and jobs queued for receivers, each copy counted.", one(s.Out.Messages)),
 		counter("delivered_bytes_total", "Bytes of the bodies queued for receivers.", one(s.Out.Bytes)),
 		counter("links_accepted_total", "Links that were accepted from edge brokers.", one(s.Admitted[link.Kind])),
-		counter("replays_total", "Subscriptions that asked for a backlog.", one(s.Log.Replays)),
+		counter("replays_total", "Subscriptions that asked for a backlog.", one(s.Logs.Replays)),
 		counter("redeliveries_total", "Jobs that were delivered again.", one(s.Redeliveries)),
 		counter("calls_total", "Calls that have ended, on any node.", by("end", wire.Ends[1:], s.CallEnds)),
-		counter("losses_total", "Times that a subscriber was told of lost messages.", by("reason", knownReasons, s.Log.Losses)),
+		counter("losses_total", "Times that a subscriber was told of lost messages.", by("reason", knownReasons, s.Logs.Losses)),
 		counter("refusals_total", "Requests that were refused.", by("code", knownCodes, s.Refusals)),
 		counter("revoked_connections_total", "Connections that were ended because their tokens were revoked.", one(s.Revoked)),
 
-		gauge("window_bytes", "Memory of the replay window, overhead included.", one(s.Log.Window.Bytes)),
-		gauge("window_limit_bytes", "The most memory that the replay window may take.", one(s.Log.Window.Budget)),
-		gauge("window_messages", "Messages in the replay window.", one(s.Log.Window.Messages)),
-		gauge("window_topics", "Topics with messages in the replay window.", one(s.Log.Window.Topics)),
-		gauge("window_oldest_age_seconds", "Age of the oldest message in the replay window.", one(s.Log.Window.OldestAge.Seconds())),
-		gauge("window_retain_seconds", "How long the replay window may keep a message.", one(s.Log.Window.Retain.Seconds())),
+		gauge("window_bytes", "Memory of the replay window, overhead included.", one(windows.Bytes)),
+		gauge("window_limit_bytes", "The most memory that the replay window may take.", one(windows.Budget)),
+		gauge("window_messages", "Messages in the replay window.", one(windows.Messages)),
+		gauge("window_topics", "Topics with messages in the replay window.", one(windows.Topics)),
+		gauge("window_oldest_age_seconds", "Age of the oldest message in the replay window.", one(windows.OldestAge.Seconds())),
+		gauge("window_retain_seconds", "How long the replay window may keep a message.", one(windows.Retain.Seconds())),
+
+		gauge("log_bytes", "Memory of a log's window, overhead included.", eachLog(func(l topics.LogStats) float64 { return float64(l.Bytes) })),
+		gauge("log_limit_bytes", "The most memory that a log's window may take.", eachLog(func(l topics.LogStats) float64 { return float64(l.Budget) })),
+		gauge("log_messages", "Messages in a log's window.", eachLog(func(l topics.LogStats) float64 { return float64(l.Messages) })),
+		gauge("log_retain_seconds", "How long a log may keep a message.", eachLog(func(l topics.LogStats) float64 { return l.Retain.Seconds() })),
+		gauge("log_reach_seconds", "For how long back a log has every message.", eachLog(func(l topics.LogStats) float64 { return l.Reach.Seconds() })),
+		gauge("log_lag_seconds", "How far the node is behind a log.", eachLog(func(l topics.LogStats) float64 { return l.Lag.Seconds() })),
 
 		gauge("state_values", "Topics that have a value.", one(s.State.Values)),
 		gauge("state_bytes", "Size of the values, overhead included.", one(s.State.Bytes)),

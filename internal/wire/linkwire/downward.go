@@ -17,6 +17,8 @@ type Status struct {
 	// Trouble is why the upstream is not ready, or else empty.
 	Trouble    string
 	MaxMessage int
+	// Logs are the names of the upstream's named logs.
+	Logs []string
 }
 
 // Begin is [backend.Follower.Begin], with the time in Unix milliseconds.
@@ -129,6 +131,7 @@ func (f *Status) code(c *coder) kind {
 	})
 	c.text(&f.Trouble)
 	number(c, &f.MaxMessage)
+	list(c, &f.Logs, wire.MaxOpenLogs, c.text)
 	return kindStatus
 }
 

@@ -27,7 +27,7 @@ func samples() []Frame {
 		new(Beat), &Keep{1, claim}, &Resume{2}, &Follow{id}, &Send{1, []backend.Message{sent, sent}, 2}, &Locate{1, []backend.ID{far, id}},
 		&Want{"q", 2}, &Halt{"q"}, &Verdict{1, backend.Verdict{Outcome: backend.Bury, Delay: time.Second, Queue: "q", Suspect: true, Reason: "r", Hold: claim.Hold, Answered: true, Result: call.Result}}, &Purge{1, "q"}, &List{1}, new(Leave),
 
-		&Status{[]Hop{{"a#1", "http://b"}}, "trouble", 5}, &Begin{id, 3, true}, &Record{time.Minute, []backend.Message{first, second}},
+		&Status{[]Hop{{"a#1", "http://b"}}, "trouble", 5, []string{"ai"}}, &Begin{id, 3, true}, &Record{time.Minute, []backend.Message{first, second}},
 		&Miss{backend.Gap{Seq: 1, Time: -2}}, &Advance{id}, new(CaughtUp), &Stored{1, 2, []backend.ID{far, id, {}}, refusal},
 		&Located{1, []backend.Standing{backend.Known}}, &Job{1, backend.Job{Message: first, Tries: 2, Excused: 1, Suspect: true, Waited: true, Buried: true}},
 		&Halted{"q"}, &Settled{true, true}, &Report{1, 2, []backend.QueueInfo{{Name: "q", Waiting: 1, Bytes: 2, Taken: 3, Delayed: 4, Oldest: 5}}, true, jobs, true, refusal},

@@ -22,6 +22,9 @@ const (
 	// NameHeader has the edge's [Hop.Name].
 	NameHeader = "Hermod-Edge"
 	MaxName    = 128
+	// LogHeader has the escaped name of a log. Such a link carries that log in place of the default one, and nothing
+	// else. Each named log has a link of its own, so that none waits for another.
+	LogHeader = "Hermod-Log"
 )
 
 // Authorization is the value of that header for a secret, which it does not give away.

@@ -19,6 +19,7 @@ const (
 	noLeader             = 10008
 	serverFull           = 10023
 	tooManyStreams       = 10027
+	memoryFull           = 10028
 	notEnabledForAccount = 10039
 	storageFull          = 10047
 	invalidConfig        = 10052
@@ -47,8 +48,10 @@ func remedyFor(err error) string {
 	switch {
 	case lacksStorage(err):
 		return "lower --retain-bytes or --nats-replicas, or raise max_file_store for the servers or max_file for the account"
+	case hasCode(err, memoryFull):
+		return "raise max_memory_store for the servers or max_mem for the account, as a log that retains nothing is a stream in memory"
 	case hasCode(err, tooManyStreams):
-		return "raise max_streams for the account, as Hermod needs two, and a third for values and revocations"
+		return "raise max_streams for the account, as Hermod needs two, a third for values and revocations, and one for each named log"
 	case hasCode(err, maxBytesRequired):
 		return "turn off max_bytes_required for the account, as a limit would make NATS drop jobs"
 	case hasCode(err, maxBytesTooLarge):
@@ -103,8 +106,12 @@ type fatalError struct{ error }
 
 func (e fatalError) Unwrap() error { return e.error }
 
-func isFatal(err error) bool {
+// IsFatal reports whether only an operator can mend err.
+func IsFatal(err error) bool {
 	_, newer := errors.AsType[NewerFormatError](err)
 	_, fatal := errors.AsType[fatalError](err)
 	return newer || fatal
 }
+
+// Fatal returns err as one that only an operator can mend.
+func Fatal(err error) error { return fatalError{err} }

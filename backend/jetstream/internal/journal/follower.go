@@ -37,7 +37,7 @@ func (j *Journal) follow() {
 	f := follower{Journal: j, avoided: make(map[string]time.Time)}
 	for alive := true; alive; alive = j.pause(retryPause) {
 		err := f.consume()
-		if isFatal(err) && !j.putUpWith(err) {
+		if IsFatal(err) && !j.putUpWith(err) {
 			j.failForGood(err)
 			return
 		}

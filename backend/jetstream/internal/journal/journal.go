@@ -39,6 +39,8 @@ type Config struct {
 	// Fit, if set, may change Stream before that is first made or updated, once JetStream is
 	// known to answer. An error from it is for good.
 	Fit func(context.Context, *jetstream.StreamConfig) error
+	// Is, if set, leaves the stream to [Provide]. The journal reads it only while it is the one that is meant.
+	Is func(*jetstream.StreamInfo) bool
 	// After, if set, makes the stream one that the node can do without. It is not made before those of
 	// these journals, and what would be fatal at the start is a [Journal.Refusal].
 	After []*Journal

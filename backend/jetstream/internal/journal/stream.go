@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"maps"
 	"reflect"
 	"strconv"
 	"strings"
@@ -20,14 +21,14 @@ const UsualReplicas = 3
 // stream's settings in line with this node's.
 func (f *follower) openStream() (jetstream.Stream, error) {
 	const timeToCreate, timeToDelete = 5 * time.Second, 2 * time.Second
-	js, config := f.config.JetStream, f.config.Stream
-	config.Storage, config.Discard, config.Duplicates = jetstream.FileStorage, jetstream.DiscardOld, 2*writeTimeout
-	config.MaxMsgs, config.MaxMsgsPerSubject = -1, -1
-	config.Metadata = map[string]string{versionKey: strconv.Itoa(int(f.format()))}
+	js, config := f.config.JetStream, complete(f.config.Stream, f.format())
 
 	ctx, cancel := context.WithTimeout(f.ctx, requestTimeout)
 	defer cancel()
 	stream, err := js.Stream(ctx, config.Name)
+	if f.config.Is != nil {
+		return stream, f.checkProvided(stream, err)
+	}
 	if err == nil && f.configured {
 		return stream, nil
 	}
@@ -73,6 +74,15 @@ func (f *follower) openStream() (jetstream.Stream, error) {
 		close(f.opened)
 	}
 	return stream, err
+}
+
+// complete adds the settings that all journals have.
+func complete(config jetstream.StreamConfig, format byte) jetstream.StreamConfig {
+	config.Discard, config.Duplicates, config.MaxMsgs, config.MaxMsgsPerSubject = jetstream.DiscardOld, 2*writeTimeout, -1, -1
+	metadata := map[string]string{versionKey: strconv.Itoa(int(format))}
+	maps.Copy(metadata, config.Metadata)
+	config.Metadata = metadata
+	return config
 }
 
 // create gives the stream three replicas if no number is asked for and the NATS has room for

@@ -155,9 +155,13 @@ func (d *Deployment) TrimLog(id string) {
 func (d *Deployment) DeleteStreams() {
 	js := d.connect()
 	defer js.Conn().Close()
-	for _, stream := range []string{"_log", "_jobs"} {
-		if err := js.DeleteStream(context.Background(), d.prefix+stream); err != nil {
-			d.t.Logf("deleting %s: %v", d.prefix+stream, err)
+	streams := []string{d.prefix + "_log", d.prefix + "_jobs"}
+	for name := range js.StreamNames(context.Background(), jetstream.WithStreamListSubject(d.prefix+".log.*")).Name() {
+		streams = append(streams, name)
+	}
+	for _, stream := range streams {
+		if err := js.DeleteStream(context.Background(), stream); err != nil {
+			d.t.Logf("deleting %s: %v", stream, err)
 		}
 	}
 }
