@@ -24,7 +24,7 @@ var layers = []struct{ folder, imports string }{
 	{"internal/engine", "backend backend/jetstream backend/memory internal/data/ internal/wire internal/util/"},
 	{".", "auth backend backend/memory internal/server internal/server/ internal/door/local internal/data/mirror internal/node internal/hub internal/wire internal/util/"},
 
-	{"internal/server", "auth backend internal/door internal/door/ internal/node internal/revocation internal/signals internal/hub internal/access internal/socket internal/wire"},
+	{"internal/server", "internal/data/window internal/pattern/topics auth backend internal/door internal/door/ internal/node internal/revocation internal/signals internal/hub internal/access internal/socket internal/wire"},
 	{"internal/door/*", "backend internal/door internal/signals internal/pattern/ internal/hub internal/access internal/socket " + foundation},
 	{"internal/door", "auth backend internal/node internal/pattern/ internal/hub internal/access internal/socket internal/wire"},
 	{"internal/node", "auth backend backend/memory internal/signals internal/revocation internal/pattern/ internal/hub internal/access internal/wire internal/wire/"},

@@ -1,6 +1,7 @@
 package link_test
 
 import (
+	"strings"
 	"testing"
 
 	"go.uber.org/goleak"
@@ -17,9 +18,11 @@ func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
 
 // startHub has the limits that the suite gives its nodes, as those of the queues are the hub's.
 func startHub(t *testing.T, log backend.Backend) *brokertest.Broker {
-	return brokertest.StartHub(t, hermod.Options{
-		Backend: log, QueueBytes: backendtest.QueueBytes, QueueTotal: backendtest.QueueTotal,
-	})
+	options := hermod.Options{Backend: log, QueueBytes: backendtest.QueueBytes, QueueTotal: backendtest.QueueTotal}
+	if strings.Contains(t.Name(), "/NamedLogs/") {
+		options.Logs = map[string]hermod.LogOptions{backendtest.NamedLog: {}}
+	}
+	return brokertest.StartHub(t, options)
 }
 
 func TestEdgesOfAHubInMemory(t *testing.T) {

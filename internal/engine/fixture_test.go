@@ -28,7 +28,8 @@ type fixtureIDs struct {
 	Session, EndedSession               string
 	// Jobs has those that are in a snapshot under "old", and those behind it under "new".
 	Jobs map[string]*fixtureJobs
-	// Values and Calls are likewise, from format 2 on.
+	// Values and Calls are likewise, from format 2 on. Named is a message in a named log.
+	Named  string
 	Values map[string]*fixtureValues
 	Calls  map[string]*fixtureCalls
 }
@@ -40,7 +41,7 @@ type fixtureValues struct{ Plain, Binary, Keyed, Swapped, Lasting, BeforeDeletio
 // startOnFixture keeps the log and the tombstones from expiring. Its keys and back-offs go by the log's own
 // clock, which stands still while no broker runs.
 func startOnFixture(t *testing.T, dir string) *broker {
-	return startBroker(t, "--data", dir, "--retain=876000h", "--linger=1h", "--jwt-secret", secret, "--public", "/")
+	return startBroker(t, "--data", dir, "--retain=876000h,Named=876000h,ticks=0", "--linger=1h", "--jwt-secret", secret, "--public", "/")
 }
 
 func TestFixturesOpen(t *testing.T) {
@@ -101,6 +102,9 @@ func renewSessions(t *testing.T, dir string, hasTable bool) {
 }
 
 func checkMessages(b *broker, ids fixtureIDs) {
+	if ids.Named != "" {
+		b.expect(b.subscribe("/sub/Named", client.SubscribeOptions{Last: 9}), ids.Named, "named")
+	}
 	if b.send("/pub/news?key=k", "again") != ids.Keyed {
 		b.t.Error("a key was forgotten")
 	}

@@ -92,6 +92,7 @@ func (b *broker) sendBinary(endpoint string) string {
 func writeMessages(b *broker, ids *fixtureIDs) {
 	ids.First, ids.Keyed = b.send("/pub/news?token="+b.token("leela"), "first"), b.send("/pub/news?key=k", "keyed")
 	b.send("/pub/news?key=k", "a repeat")
+	ids.Named = b.send("/pub/Named", "named")
 	ids.Binary = b.sendBinary("/pub/news/r%C3%A4w")
 	var err error
 	ids.Bus, err = b.dial().Send(b.ctx, "/bus/news", []byte("bus"))
