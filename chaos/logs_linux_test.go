@@ -75,7 +75,7 @@ func (n *node) hasLog(ctx context.Context, name string) (bool, error) {
 
 func (c *crowd) startLogs(ctx context.Context, random *rand.Rand) {
 	for i, name := range namedLogs {
-		c.start(ctx, random, i, true, (&counter{crowd: c, log: name, random: fork(random), number: 1}).visit)
+		c.start(ctx, random, i, true, (&numberer{crowd: c, log: name, random: fork(random), number: 1}).visit)
 	}
 	for i := range 2 {
 		reader := &logsReader{crowd: c, places: make(map[string]*place)}
@@ -87,15 +87,15 @@ func (c *crowd) startLogs(ctx context.Context, random *rand.Rand) {
 	}
 }
 
-// counter sends 1, 2, 3 and so on, each with a key until it is answered.
-type counter struct {
+// numberer sends 1, 2, 3 and so on, each with a key until it is answered.
+type numberer struct {
 	*crowd
 	log    string
 	random *rand.Rand
 	number int
 }
 
-func (s *counter) visit(ctx context.Context, l link, stay func() bool) error {
+func (s *numberer) visit(ctx context.Context, l link, stay func() bool) error {
 	for ; stay(); s.number++ {
 		s.dawdle(ctx, s.random)
 		var body string
