@@ -180,6 +180,20 @@ async def test_a_new_subscription_gets_nothing_of_a_stopped_one(client):
         assert await take(sub, 2) == ["old", "new"]
 
 
+async def test_history_is_read_in_pages_both_ways(client):
+    start = datetime.now(UTC)
+    ids = [await client.send("/pub/a b", body) for body in ("one", b"\xff", "three")]
+    newest = await client.history("/sub/a b", last=2)
+    assert ([message.body for message in newest.messages], newest.more) == ([b"\xff", "three"], True)
+    older = await client.history("/sub/a b", last=2, before=newest.messages[0].id)
+    assert ([message.id for message in older.messages], older.more, older.lost) == (ids[:1], False, None)
+    first = await client.history("/sub/a b", since=start, limit=2)
+    rest = await client.history("/sub/a b", after=first.next)
+    assert [message.id for message in first.messages + rest.messages] == ids
+    with pytest.raises(TypeError, match="datetime"):
+        await client.history("/sub/a b", since=timedelta(minutes=5))
+
+
 async def test_bad_input_is_refused_and_harms_nothing(client):
     for endpoint in [
         "/sub/a",
