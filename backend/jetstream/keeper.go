@@ -47,6 +47,9 @@ func (n *namedLogs) keep(ctx context.Context) {
 		k.waiting = false
 		err := k.step(ctx, v)
 		n.mu.Lock()
+		if n.trouble == nil {
+			n.calm = time.Now()
+		}
 		n.trouble = err
 		if err != nil || n.settled && !k.waiting {
 			period = 250 * time.Millisecond

@@ -33,8 +33,9 @@ type namedLogs struct {
 
 	mu      sync.Mutex
 	open    map[string]*namedLog
-	settled bool  // for good, once the node has had all its logs
-	trouble error // why it has not
+	settled bool      // for good, once the node has had all its logs
+	trouble error     // why it has not
+	calm    time.Time // when it last had none
 }
 
 // namedLog is an edition that the node reads.
@@ -189,7 +190,7 @@ func (n *namedLogs) formerKey(key backend.Key) (backend.ID, bool) {
 
 var errNotSplit = errors.New("other nodes have named logs, and this back end is wrapped in one that does not implement backend.NamedLogs")
 
-// withNamedLogs adds their health to that of the other streams. It counts only at the start: later, a log that
+// withNamedLogs adds their health to that of the other streams. It counts only for a while at the start, since a log that
 // fails must not take the others along.
 func (n *namedLogs) withNamedLogs(others journal.Health) journal.Health {
 	if n.router == nil && n.directory.view().isInUse() {
@@ -197,11 +198,14 @@ func (n *namedLogs) withNamedLogs(others journal.Health) journal.Health {
 	}
 	n.mu.Lock()
 	settled, trouble := n.settled, n.trouble
+	givenUp := trouble != nil && !isFatal(trouble) && time.Since(n.calm) > sendAwayAfter
 	n.mu.Unlock()
 	if settled || others.Err != nil {
 		return others
 	}
-	others.Stalled, others.Err = n.awaited(trouble)
+	if !givenUp {
+		others.Stalled, others.Err = n.awaited(trouble)
+	}
 	if others.Fatal = isFatal(others.Err); others.Err == nil {
 		n.mu.Lock()
 		defer n.mu.Unlock()
