@@ -1,19 +1,17 @@
 // The client of the Hermod message broker, for browsers, Node and React Native. This file is the
 // public API, and src/ does the work. React Native has no URL parser, TextDecoder or crypto, so no module may need them.
 
-import { createCalls } from './src/calls.mjs'
+import { call } from './src/calls.mjs'
 import { connect } from './src/connection.mjs'
 import { endpointOf, parseEndpoint } from './src/endpoint.mjs'
-import { toQuery } from './src/envelope.mjs'
-import { newError } from './src/errors.mjs'
-import { createGets } from './src/gets.mjs'
-import { createHandlers } from './src/handlers.mjs'
+import { ignore, newError } from './src/errors.mjs'
+import { createReport, invoke } from './src/handlers.mjs'
 import { randomId } from './src/ids.mjs'
-import { createJobs } from './src/jobs.mjs'
-import { createJoins } from './src/joins.mjs'
+import { join } from './src/membership.mjs'
+import { readPage } from './src/pages.mjs'
 import { createSends } from './src/sends.mjs'
 import { createSubscriptions } from './src/subscriptions.mjs'
-import { defaultURL } from './src/urls.mjs'
+import { defaultURL, socketURL } from './src/urls.mjs'
 
 /** @typedef {'connecting' | 'open' | 'closed'} State */
 /** @typedef {Error & { code: string, endpoint?: string }} HermodError */
@@ -159,12 +157,10 @@ import { defaultURL } from './src/urls.mjs'
 
 /** A connection to a broker that reconnects, resumes its subscriptions and resends by itself. */
 class Hermod {
-  #handlers = createHandlers()
-  #call
+  /** @type {import('./src/handlers.mjs').Handlers} */
+  #handlers = { state: new Set(), lost: new Set(), error: new Set() }
   #connection
-  #sends
-  #get
-  #join
+  #addSend
   #subscriptions
 
   /**
@@ -173,12 +169,17 @@ class Hermod {
    * @param {Options} [options]
    */
   constructor(url = defaultURL(), { token, WebSocket = globalThis.WebSocket } = {}) {
-    this.#connection = connect([url ?? []].flat(), token, WebSocket, this.#handlers)
-    this.#sends = createSends(this.#connection)
-    this.#get = createGets(this.#connection)
-    this.#join = createJoins(this.#connection) // first, so that a list finds the client itself
-    this.#subscriptions = createSubscriptions(this.#connection, this.#sends, createJobs(this.#connection))
-    this.#call = createCalls(this.#connection, this.#sends, this.#subscriptions)
+    const clientId = randomId()
+    const urls = [url ?? []].flat().map((base) => socketURL(base, clientId))
+    if (!urls.length) throw newError('bad_request', "give the broker's URL")
+    if (!WebSocket) throw newError('bad_request', 'there is no global WebSocket: pass { WebSocket } from ws')
+    this.#connection = connect(urls, clientId, token, WebSocket, createReport(this.#handlers), (state) => {
+      // A handler may close the client, and later handlers must not then hear the older state last.
+      for (const handler of [...this.#handlers.state]) if (state === this.state) invoke(handler, state)
+    })
+    const [addSend, holdSends] = createSends(this.#connection)
+    this.#addSend = addSend
+    this.#subscriptions = createSubscriptions(this.#connection, holdSends)
     bindMembers(this)
   }
 
@@ -195,7 +196,10 @@ class Hermod {
    * @returns {() => void} Removes the handler.
    */
   on(event, handler) {
-    return this.#handlers.add(event, handler)
+    const handlers = this.#handlers[event]
+    if (!handlers) throw newError('bad_request', `there is no event ${event}: use state, lost or error`)
+    handlers.add(handler)
+    return () => void handlers.delete(handler)
   }
 
   /**
@@ -244,7 +248,7 @@ class Hermod {
    */
   async get(topic) {
     // Only a page has a value's time and sender. A topic sorts before those below it.
-    const { values } = await new Promise((resolve, reject) => this.#get({ ...this.#parse(endpointOf('get', topic), 'get'), search: 'tree=1&limit=1', resolve, reject }))
+    const { values } = await readPage(this.#connection, this.#parse(endpointOf('get', topic), 'get', { tree: 1, limit: 1 }))
     const { topic: found, ...value } = values[0] ?? {}
     return found === topic ? value : undefined
   }
@@ -255,12 +259,8 @@ class Hermod {
    * @param {HistoryOptions} [options]
    * @returns {Promise<Page>}
    */
-  history(endpoint, options) {
-    return new Promise((resolve, reject) => {
-      const target = this.#parse(endpoint, 'sub|bus', options)
-      const { since } = target.query
-      this.#get({ ...target, search: toQuery({ ...target.query, since: since instanceof Date ? +since : since }), resolve, reject })
-    })
+  async history(endpoint, options) {
+    return readPage(this.#connection, this.#parse(endpoint, 'sub|bus', options))
   }
 
   /**
@@ -279,7 +279,7 @@ class Hermod {
    * @returns {() => void} Stops this watcher.
    */
   watch(topic, callback, { onError } = {}) {
-    return this.#listen(endpointOf('get', topic), { onValues: callback, onError })
+    return this.#listen(endpointOf('get', topic), { onChange: callback, onError })
   }
 
   /**
@@ -290,7 +290,7 @@ class Hermod {
    * @returns {Membership}
    */
   join(topic, body = '', { onError } = {}) {
-    return this.#join(this.#parse(endpointOf('join', topic), 'join'), body, onError)
+    return join(this.#connection, this.#subscriptions, this.#parse(endpointOf('join', topic), 'join'), body, onError)
   }
 
   /**
@@ -300,7 +300,7 @@ class Hermod {
    * @returns {() => void} Stops this watcher.
    */
   who(topic, callback, { onError } = {}) {
-    return this.#listen(endpointOf('who', topic), { onValues: callback, onError }, 'who')
+    return this.#listen(endpointOf('who', topic), { onChange: callback, onError }, 'who')
   }
 
   /**
@@ -311,7 +311,7 @@ class Hermod {
    * @returns {Worker}
    */
   work(queue, callback, { concurrency, timeout, onError } = {}) {
-    let /** @type {import('./src/jobs.mjs').Worker | undefined} */ worker
+    let /** @type {import('./src/worker.mjs').Worker | undefined} */ worker
     const listener = { work: callback, prefetch: concurrency, timeout, onError }
     const stop = this.#listen(endpointOf('pull', queue), listener, 'pull', (sub) => (worker = sub.worker))
     return {
@@ -331,7 +331,7 @@ class Hermod {
    */
   call(queue, body = '', options = {}) {
     const key = options.key ?? randomId()
-    return this.#call(() => this.#parse(endpointOf('call', queue), 'call', { ...options, key }), key, [body])
+    return this.#call(queue, key, options, body)
   }
 
   /**
@@ -341,7 +341,7 @@ class Hermod {
    * @returns {Call}
    */
   resume(queue, key) {
-    return this.#call(() => this.#parse(endpointOf('call', queue), 'call'), key)
+    return this.#call(queue, key)
   }
 
   /**
@@ -350,7 +350,7 @@ class Hermod {
    */
   async refresh() {
     if (this.state === 'closed') throw newError('closed', 'the client is closed')
-    await this.#connection.tokens.refresh(this.#connection.socket)
+    await this.#connection.refresh()
   }
 
   /**
@@ -369,19 +369,24 @@ class Hermod {
     try {
       return this.#subscriptions.add(this.#parse(endpoint, routes, listener), listener, prepare)
     } catch (error) {
-      queueMicrotask(() => this.#handlers.report('error', error, [listener.onError]))
-      return () => {}
+      queueMicrotask(() => this.#connection.report(error, [listener.onError]))
+      return ignore
     }
   }
 
   /** @param {string} endpoint @param {unknown} body @param {object} [options] @returns {Promise<{ id: string }>} */
   #send(endpoint, body, options) {
-    return new Promise((resolve, reject) => this.#sends.add(this.#parse(endpoint, 'pub|bus|push|set', options), body, resolve, reject))
+    return new Promise((resolve, reject) => this.#addSend(this.#parse(endpoint, 'pub|bus|push|set', options), body, resolve, reject))
+  }
+
+  /** @param {string} queue @param {string} key @param {CallOptions} [options] @param {unknown} [body] */
+  #call(queue, key, options, body) {
+    return call(this.#connection, this.#addSend, this.#subscriptions, () => this.#parse(endpointOf('call', queue), 'call', { ...options, key }), key, body)
   }
 
   /** Throws if the request cannot be made. @param {string} endpoint @param {string} routes @param {object} [options] */
   #parse(endpoint, routes, options) {
-    if (this.#connection.state === 'closed') throw newError('closed', 'the client is closed', endpoint)
+    if (this.state === 'closed') throw newError('closed', 'the client is closed', endpoint)
     const target = parseEndpoint(endpoint, options)
     if (!target) throw newError('bad_request', 'bad escape: write % as %25', endpoint)
     if (!RegExp(`^/(${routes})/.`).test(target.path)) throw newError('bad_request', `expected /(${routes})/TOPIC`, endpoint)

@@ -1,75 +1,66 @@
 /** @import { Call, HermodError } from '../client.mjs' */
 /** @import { Target } from './endpoint.mjs' */
-/** @import { Reply } from './reply.mjs' */
-import { newError } from './errors.mjs'
-import { createReply, follow } from './reply.mjs'
-
-const ignore = () => {}
+/** @import { Subscription } from './subscription.mjs' */
+import { ignore, newError } from './errors.mjs'
+import { createReply } from './reply.mjs'
 
 /**
- * Makes calls, and keeps one subscription for each reply, however many follow it.
- * @param {import('./connection.mjs').Connection} connection
- * @param {ReturnType<typeof import('./sends.mjs').createSends>} sends
- * @param {ReturnType<typeof import('./subscriptions.mjs').createSubscriptions>} subscriptions
+ * Makes a call, or follows an earlier one. Its reply has one subscription, however many follow it.
+ * @param {import('./connection.mjs').Connection} connection @param {import('./sends.mjs').AddSend} send
+ * @param {import('./subscriptions.mjs').Subscriptions} subscriptions
+ * @param {() => Target} parse Gives the call's target, or throws. @param {string} key @param {unknown} [body] None if the call was made before.
+ * @returns {Call}
  */
-export function createCalls(connection, sends, subscriptions) {
-  const byPath = /** @type {Map<string, Reply>} */ (new Map())
-  connection.features.push({ wanted: () => byPath.values(), onClose: (error) => byPath.forEach((reply) => reply.end(error)) })
+export function call(connection, send, subscriptions, parse, key, body) {
+  const isNew = body !== undefined
+  const [follow, deliver, noteLoss, end] = createReply()
 
-  /** @param {Target} target @param {string} path @param {[unknown]} [request] */
-  function subscribe(target, path, request) {
-    const reply = createReply(target.path)
-    let /** @type {import('./subscription.mjs').Subscription} */ sub
-    const stop = subscriptions.add({ endpoint: target.endpoint, path, query: {} }, { onError: reply.end }, (made) => {
-      sub = Object.assign(made, {
-        grant: request ? target.path : path.replace(/\/[^/]*$/, ''),
-        idle: !!request, // the call itself subscribes
-        advance: ignore, // only the id of a delivery is a position in a reply
-        reset: reply.onLost,
-        deliver(/** @type {import('./envelope.mjs').Envelope} */ envelope) {
-          sub.position = envelope.query.id
-          sub.idle = !!envelope.query.end
-          reply.deliver(envelope)
-        },
-      })
-    })
-    reply.release = () => {
-      // A stop could overtake a call that has no answer yet, and would then stop nothing.
-      if (!reply.ended && (sub.idle || reply.followers.size)) return
-      if (byPath.get(path) === reply) byPath.delete(path)
-      stop()
-    }
-    byPath.set(path, reply)
-    if (request) {
-      new Promise((_, reject) => sends.add(target, request[0], () => {
-        sub.idle = false
-        sub.ref = connection.nextRef()
-        reply.release()
-      }, reject)).catch(reply.end)
-    }
-    return reply
+  function cancel() {
+    const sent = /** @type {Promise<void>} */ (new Promise((resolve, reject) => send({ ...parse(), query: { key } }, '', () => resolve(), reject, '/multi/cancel')))
+    sent.catch(ignore)
+    return sent
   }
 
-  /**
-   * @param {() => Target} parse Gives the call's target, or throws.
-   * @param {string} key @param {[unknown]} [request] The body, unless the call was made before.
-   * @returns {Call}
-   */
-  return function add(parse, key, request) {
-    let /** @type {Reply} */ reply
-    try {
-      if (!/^[\w.~-]{16,64}$/.test(key)) throw newError('bad_request', 'a key is 16 to 64 URL-safe characters')
-      const target = parse()
-      const path = `/reply${target.path.slice('/call'.length)}/${key}`
-      reply = byPath.get(path) ?? subscribe(target, path, request)
-    } catch (error) {
-      reply = createReply('')
-      reply.end(/** @type {HermodError} */ (error))
+  /** @param {Subscription} sub @param {Target} target @param {string} queue */
+  function prepare(sub, target, queue) {
+    const stopAll = () => sub.listeners.forEach(sub.remove)
+    /** @param {HermodError} error */
+    function fail(error) {
+      end(error)
+      stopAll()
     }
-    return follow(reply, key, () => {
-      const sent = new Promise((resolve, reject) => sends.add({ ...parse(), query: { key }, verb: '/multi/cancel' }, '', () => resolve(undefined), reject))
-      sent.catch(ignore)
-      return sent
-    })
+    sub.follow = follow
+    sub.wanted = () => (isNew ? target.path : queue)
+    sub.advance = ignore // only the id of a delivery is a position in a reply
+    sub.reset = noteLoss
+    sub.onEnd = (error) => error && end(error)
+    sub.deliver = (envelope) => {
+      sub.position = envelope.id
+      sub.idle = !!envelope.end
+      deliver(envelope)
+      if (sub.idle) stopAll()
+    }
+    // This listener stays until the call has an answer. A stop could overtake the call, and would then stop nothing.
+    const sending = {}
+    sub.idle = isNew // the call itself subscribes
+    if (!isNew) return
+    sub.listeners.add(sending)
+    new Promise((_, reject) => send(target, body, () => {
+      sub.idle = false
+      sub.ref = connection.nextRef()
+      sub.remove(sending)
+    }, reject)).catch(fail)
+  }
+
+  try {
+    if (!/^[\w.~-]{16,64}$/.test(key)) throw newError('bad_request', 'a key is 16 to 64 URL-safe characters')
+    const target = parse()
+    const queue = target.path.replace('call', 'reply')
+    const path = `${queue}/${key}`
+    const stop = subscriptions.add({ ...target, path, query: {} }, { onError: ignore }, (sub) => prepare(sub, target, queue)) // the result has the error
+    return (subscriptions.byPath.get(path)?.follow ?? follow)(key, cancel, stop)
+  } catch (error) {
+    end(/** @type {HermodError} */ (error))
+    return follow(key, cancel, ignore)
   }
 }

@@ -9,8 +9,8 @@ import { parseQuery } from './envelope.mjs'
  */
 export function parseEndpoint(endpoint, options = {}) {
   const [, spelling, search] = /** @type {string[]} */ (/^(?:\w+:\/\/[^/]*)?([^?#]*)([^#]*)/.exec(endpoint))
-  const query = /** @type {Target['query']} */ ({})
-  for (const [name, value] of [...parseQuery(search), ...Object.entries(options)]) {
+  const query = parseQuery(search)
+  for (const [name, value] of [...Object.entries(query), ...Object.entries(options)]) {
     if (value !== undefined) query[name] = value === '0' && /^(echo|ack|latest)$/.test(name) ? false : value
   }
   try {

@@ -1,30 +1,38 @@
 // The format of a frame on /multi: a line with a path and a query, then CR LF, then the body.
 
+/** @import { Body } from './body.mjs' */
+/** @import { Message } from '../client.mjs' */
+import { isText, toBytes } from './body.mjs'
 import { newError } from './errors.mjs'
 
 const MAX_LINE = 8000 // the broker cannot answer a request whose line is over 8 KiB
 
 /**
- * `kind` is the word after /multi/, such as `ok` or `tick`. A message has none.
- * @typedef {{ kind?: string, path: string, query: Record<string, string>, body: string | Uint8Array }} Envelope
+ * The parameters of a frame's query, with its `path` and `body`. `kind` is the word after /multi/, such as `ok`. A message has none.
+ * @typedef {Record<'id' | 'ts' | 'topic' | 'from' | 'try' | 'reason' | 'gone' | 'member' | 'call' | 'end' | 'partial' | 'ref' | 'code' | 'retry'
+ *   | 'ended' | 'tick' | 'max_body' | 'max_rate' | 'kind' | 'path', string> & { body: Body }} Envelope
  */
 
-/** @param {string | ArrayBuffer} frame @returns {Envelope} */
+/** @param {string | ArrayBuffer} frame */
 export function parseEnvelope(frame) {
-  const whole = typeof frame === 'string' ? frame : new Uint8Array(frame)
-  const end = typeof whole === 'string' ? whole.indexOf('\r') : whole.indexOf(13)
-  const line = typeof whole === 'string' ? whole.slice(0, end) : String.fromCharCode(...whole.subarray(0, end)) // it is ASCII
-  const [, kind, path, query] = /** @type {string[]} */ (/^(?:\/multi\/([^/?]*))?([^?]*)(.*)/.exec(line))
-  return { kind, path, query: Object.fromEntries(parseQuery(query)), body: whole.slice(end + 2) }
+  const whole = isText(frame) ? frame : new Uint8Array(frame)
+  const line = isText(whole) ? whole.slice(0, whole.indexOf('\r')) : String.fromCharCode(...whole.slice(0, whole.indexOf(13))) // it is ASCII
+  const [, kind, path, search] = /** @type {string[]} */ (/^(?:\/multi\/([^/?]*))?([^?]*)(.*)/.exec(line))
+  return /** @type {Envelope} */ ({ ...parseQuery(search), kind, path, body: whole.slice(line.length + 2) })
 }
 
-/** @param {string} line ASCII, with its CR LF. @param {string | Uint8Array} body */
+/** @param {string} line ASCII, with its CR LF. @param {Body} body */
 export function toFrame(line, body) {
-  if (typeof body === 'string') return line + body
+  if (isText(body)) return line + body
   const whole = new Uint8Array(line.length + body.length)
-  for (let i = 0; i < line.length; i++) whole[i] = line.charCodeAt(i)
+  whole.set(toBytes(line))
   whole.set(body, line.length)
   return whole.buffer
+}
+
+/** @param {Envelope} envelope */
+export function toMessage({ id, ts, topic, from, try: attempt, reason, gone }) {
+  return /** @type {Message} */ ({ id, ts: +ts, topic, ...(from && { from }), ...(attempt && { try: +attempt }), ...(reason && { reason }), ...(gone && { gone: true }) })
 }
 
 /** @param {string} line @param {string} endpoint */
@@ -32,19 +40,18 @@ export function checkLength(line, endpoint) {
   if (line.length > MAX_LINE) throw newError('bad_request', 'the topic or an option is too long', endpoint)
 }
 
-/** Each parameter ends in &, so that queries can be joined. @param {Record<string, string | number | boolean | undefined>} parameters */
+/** Each parameter ends in &, so that queries can be joined. Empty ones are left out. @param {Record<string, any>} parameters */
 export function toQuery(parameters) {
   return Object.entries(parameters)
-    .map(([name, value]) => (value || typeof value === 'number' ? `${name}=${encodeURIComponent(value === true ? 1 : `${value}`)}&` : ''))
+    .map(([name, value]) => (value || typeof value === 'number' ? `${name}=${encodeURIComponent(value === true || value instanceof Date ? +value : value)}&` : ''))
     .join('')
 }
 
 /** @param {string} search Empty, or from the ? on. */
 export function parseQuery(search) {
-  return search.slice(1).split('&').map((pair) => {
-    const [name, ...value] = pair.replace(/\+/g, ' ').split('=')
-    return [decode(name), decode(value.join('='))]
-  })
+  const query = /** @type {Record<string, any>} */ ({})
+  for (const [, name, value] of search.slice(1).replace(/\+/g, ' ').matchAll(/([^&=]+)=?([^&]*)/g)) query[decode(name)] = decode(value)
+  return query
 }
 
 /** Leaves text as it is if its escapes are not UTF-8. @param {string} text */
@@ -54,24 +61,4 @@ function decode(text) {
   } catch {
     return text
   }
-}
-
-/** @param {unknown} value */
-export function toBody(value) {
-  if (typeof value === 'string') return value
-  if (ArrayBuffer.isView(value)) return new Uint8Array(value.buffer, value.byteOffset, value.byteLength)
-  if (value instanceof ArrayBuffer) return new Uint8Array(value)
-  throw newError('bad_request', 'a body is a string or bytes: use JSON.stringify')
-}
-
-/** Text counts as UTF-8, where half a surrogate pair is sent as U+FFFD, in three bytes. @param {string | Uint8Array} body */
-export function byteLength(body) {
-  if (typeof body !== 'string') return body.length
-  let length = 0
-  for (let i = 0; i < body.length; i++) {
-    const point = /** @type {number} */ (body.codePointAt(i))
-    length += point < 0x80 ? 1 : point < 0x800 ? 2 : point < 0x10000 ? 3 : 4
-    if (point >= 0x10000) i++
-  }
-  return length
 }

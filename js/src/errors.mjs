@@ -4,6 +4,8 @@ export function newError(code, cause, endpoint) {
 }
 
 /** The error that the broker sent. @param {import('./envelope.mjs').Envelope} envelope @param {string} [endpoint] */
-export function errorOf({ query, body }, endpoint) {
-  return newError(query.code, `${body}`, endpoint)
+export function errorOf({ code, body }, endpoint) {
+  return newError(code, `${body}`, endpoint)
 }
+
+export const ignore = () => {}

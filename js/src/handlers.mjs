@@ -1,31 +1,15 @@
 /** @import { Events } from '../client.mjs' */
-import { newError } from './errors.mjs'
 
 /** @typedef {{ message?: unknown, giveBack?: unknown, final?: unknown, delay?: unknown }} Failure */
+/** @typedef {Record<keyof Events, Set<Function>>} Handlers The application's handlers of the client's events. */
 
-/** Holds the application's handlers of the client's events. */
-export function createHandlers() {
-  /** @type {Record<keyof Events, Set<Function>>} */
-  const byEvent = { state: new Set(), lost: new Set(), error: new Set() }
-  return {
-    /** @param {keyof Events} event @param {Function} handler */
-    add(event, handler) {
-      if (!byEvent[event]) throw newError('bad_request', `there is no event ${event}: use state, lost or error`)
-      byEvent[event].add(handler)
-      return () => void byEvent[event].delete(handler)
-    },
-
-    get: (/** @type {keyof Events} */ event) => [...byEvent[event]],
-
-    /**
-     * Calls each handler once. With no handler it logs, since the loss or error would otherwise be silent.
-     * @param {'lost' | 'error'} event @param {unknown} value @param {(Function | undefined)[]} [own] A subscription's handlers.
-     */
-    report(event, value, own = []) {
-      const handlers = new Set([...own, ...byEvent[event]].filter(Boolean))
-      if (!handlers.size) console.error(`Hermod ${event}:`, value)
-      for (const handler of handlers) invoke(handler, value)
-    },
+/** Returns a function that calls each handler of a loss or an error once. With none it logs, since that would otherwise be silent. @param {Handlers} handlers */
+export function createReport(handlers) {
+  /** @param {unknown} value @param {(Function | undefined)[]} [own] A subscription's handlers. @param {'lost' | 'error'} [event] */
+  return (value, own = [], event = 'error') => {
+    const all = new Set([...own, ...handlers[event]].filter(Boolean))
+    if (!all.size) console.error(`Hermod ${event}:`, value)
+    for (const handler of all) invoke(handler, value)
   }
 }
 

@@ -1,11 +1,14 @@
+import { ignore } from './errors.mjs'
+
 const CHECK_MS = 2000
 
 /**
  * Notices a socket that is dead but still looks open. It counts periods of silence instead of
  * reading the clock, because late timers and a blocked thread would otherwise look like silence.
- * @param {import('./socket.mjs').Socket} socket @param {number} tickMs @param {string} clientId @param {() => void} onDead
+ * @param {import('./socket.mjs').Socket} socket @param {number} tickMs @param {string} clientId
+ * @param {() => unknown} isOpen @param {() => void} onDead
  */
-export function startHeartbeat(socket, tickMs, clientId, onDead) {
+export function startHeartbeat(socket, tickMs, clientId, isOpen, onDead) {
   let silentTicks = 0
   let checksSinceProbe = -1 // while no probe is out
   let lastCheck = Date.now()
@@ -14,10 +17,10 @@ export function startHeartbeat(socket, tickMs, clientId, onDead) {
   function probe() {
     if (checksSinceProbe >= 0) return
     checksSinceProbe = 0
-    socket.request(`/multi/stop/sub/${clientId}?`, () => {}) // needs no grant, and has no effect
+    socket.request(`/multi/stop/sub/${clientId}?`, ignore) // needs no grant, and has no effect
   }
 
-  function onEnvelope() {
+  function noteLife() {
     silentTicks = 0
     checksSinceProbe = -1
   }
@@ -27,7 +30,7 @@ export function startHeartbeat(socket, tickMs, clientId, onDead) {
     const slept = Date.now() - lastCheck > 3 * CHECK_MS
     lastCheck = Date.now()
     if (checksSinceProbe >= 0 && ++checksSinceProbe > 2) onDead()
-    else if (slept && socket.open) probe()
+    else if (slept && isOpen()) probe()
   }, CHECK_MS, true)
-  return { probe, onEnvelope }
+  return [probe, noteLife]
 }

@@ -1,11 +1,15 @@
+/** @import { Body } from './body.mjs' */
 /** @import { Envelope } from './envelope.mjs' */
 import { toFrame } from './envelope.mjs'
+import { ignore } from './errors.mjs'
 import { createPacer } from './pacer.mjs'
 
 const CLOSE_MS = 2000
 
 /** @typedef {ReturnType<typeof createSocket>} Socket */
 /** @typedef {(answer: Envelope) => unknown} OnAnswer */
+/** @typedef {{ ref?: number, body?: Body, size?: number }} Payload With a `size`, a body that is too large is refused as the broker would. */
+/** @typedef {[line: string, onAnswer: OnAnswer, payload?: Payload]} Request The line ends in ? or &. */
 
 /**
  * Wraps one WebSocket, with the requests and timers that end with it.
@@ -13,15 +17,16 @@ const CLOSE_MS = 2000
  * @param {() => void} onWritable Called when a hold or a wait for the broker's rate is over.
  */
 export function createSocket(webSocket, url, nextRef, onWritable) {
-  const unanswered = /** @type {Map<number, OnAnswer>} */ (new Map()) // by ref
-  const queue = /** @type {Map<number, [string | ArrayBuffer, OnAnswer]>} */ (new Map()) // by ref: the requests that wait for the pacer
+  const unanswered = /** @type {Map<number, [OnAnswer, size: number]>} */ (new Map()) // by ref
+  const queue = /** @type {Map<number, Request>} */ (new Map()) // by ref: the requests that wait for the pacer
   const timers = new Set()
-  const pacer = createPacer()
+  const [setRate, countWrite, countAnswer, delayOf] = createPacer()
+  let maxBody = 0
   let holds = 0
-  let /** @type {() => void} */ onEnd
-  let cancelWait = () => {}
+  let onEnd = ignore
+  let cancelWait = ignore
   let closeDelays = 0
-  let wakeClose = () => {}
+  let wakeClose = ignore
   let ended = false
 
   /** Starts a timer that ends with the socket, and returns a function that cancels it. @param {() => unknown} action @param {number} ms */
@@ -33,7 +38,7 @@ export function createSocket(webSocket, url, nextRef, onWritable) {
 
   /** Whether it is too soon to write. If so, a timer takes the writing up again. */
   function mustWait(isSend = false) {
-    const delay = pacer.delay(isSend)
+    const delay = delayOf(isSend)
     if (delay <= 0) return false
     cancelWait()
     cancelWait = setTimer(() => flush() && onWritable(), delay)
@@ -42,27 +47,46 @@ export function createSocket(webSocket, url, nextRef, onWritable) {
 
   /** Writes as many queued requests as the pacer allows, and returns whether that was all of them. */
   function flush() {
-    for (const [ref, request] of queue) {
+    for (const [ref, queued] of queue) {
       if (ended || mustWait()) return false
       queue.delete(ref)
-      send(ref, ...request)
+      send(...queued)
     }
     return true
   }
 
-  /** Writes at once, and leaves any repeat to the caller. @param {number} ref @param {string | ArrayBuffer} frame @param {OnAnswer} onAnswer */
-  function send(ref, frame, onAnswer) {
-    unanswered.set(ref, onAnswer)
-    pacer.onWrite()
-    webSocket.send(frame)
+  /** Writes at once, and leaves any repeat to the caller. @param {Request} request */
+  function send(...[line, onAnswer, { ref = nextRef(), body = '', size = -1 } = {}]) {
+    if (size > maxBody) return refuse(onAnswer, size, `the limit is ${maxBody}`)
+    unanswered.set(ref, [onAnswer, size])
+    countWrite()
+    webSocket.send(toFrame(`${line}ref=${ref}\r\n`, body))
+  }
+
+  /** Queues a request, repeats it if it is over the rate, and returns its ref. @param {string} line @param {OnAnswer} onAnswer @param {Payload} [payload] */
+  function request(line, onAnswer, payload, ref = nextRef()) {
+    queue.set(ref, [line, (answer) => (answer.retry ? request(line, onAnswer, payload, ref) : onAnswer(answer)), { ...payload, ref }])
+    flush()
+    return ref
+  }
+
+  /** Only a graceful end waits for the closing handshake, which a dead socket would never finish. */
+  function end(gracefully = false) {
+    if (ended) return
+    ended = socket.closing = true
+    wakeClose()
+    onEnd()
+    timers.forEach(clearTimeout)
+    webSocket.onmessage = webSocket.onclose = webSocket.onerror = ignore // the ws package throws an error that has no handler
+    // Only 1000 tells the broker that the client will not be back.
+    if (gracefully) webSocket.close(1000)
+    else if (webSocket.terminate) webSocket.terminate()
+    else webSocket.close()
   }
 
   webSocket.binaryType = 'arraybuffer'
   const socket = {
-    /** Whether the broker has said hello and accepted any token, so that requests may be made. */
-    open: false,
     closing: false,
-    maxBody: 0,
     url,
     /** The one that the broker has accepted, if any. */
     token: '',
@@ -70,36 +94,16 @@ export function createSocket(webSocket, url, nextRef, onWritable) {
     presented: /** @type {Promise<import('../client.mjs').HermodError | undefined> | undefined} */ (undefined),
     /** While a token awaits the broker's answer, a ref from when it was asked for. */
     askedAt: 0,
+    /** Paths whose stop has no answer yet. A new subscription waits for that answer, or it would get the old one's messages. */
+    stopping: /** @type {Set<string>} */ (new Set()),
     whenEnded: /** @type {Promise<void>} */ (new Promise((resolve) => (onEnd = resolve))),
-    nextRef,
-    setRate: pacer.setRate,
-    setTimer,
-    send,
-
-    /** @param {Envelope} hello */
-    setLimits({ query }) {
-      socket.maxBody = +query.max_body
-      pacer.setRate(+query.max_rate)
-    },
-
-    /**
-     * Queues a request, repeats it if it is over the rate, and returns its ref.
-     * @param {string} line Ends in ? or &. @param {OnAnswer} onAnswer @param {string | Uint8Array} body
-     */
-    request(line, onAnswer, body = '', ref = nextRef()) {
-      queue.set(ref, [
-        toFrame(`${line}ref=${ref}\r\n`, body),
-        (answer) => (answer.query.retry ? socket.request(line, onAnswer, body, ref) : onAnswer(answer)),
-      ])
-      flush()
-      return ref
-    },
+    setTimer, send, request, end,
 
     /** Queued requests go before sends. After a no, `onWritable` is called when the wait is over. */
     canSend: () => flush() && !holds && !mustWait(true),
 
     /** No send is written until the returned function is called. */
-    holdSends() {
+    hold() {
       holds++
       return () => --holds || onWritable()
     },
@@ -110,14 +114,23 @@ export function createSocket(webSocket, url, nextRef, onWritable) {
       queue.delete(ref)
     },
 
-    /** @param {Envelope} answer */
-    onAnswer(answer) {
-      const { ref, retry } = answer.query
-      const onAnswer = unanswered.get(+ref)
+    /** Takes up any limits, as those of a hello, and passes an answer on. @param {Envelope} envelope */
+    receive(envelope) {
+      const { ref, retry, max_body: size, max_rate: rate } = envelope
+      if (size) maxBody = +size
+      if (rate) setRate(+rate)
+      if (!ref) return
+      const [onAnswer] = unanswered.get(+ref) ?? []
       unanswered.delete(+ref)
-      pacer.onAnswer(retry)
+      countAnswer(retry)
       if (retry) mustWait() // starts the timer, without which a refused send would wait for the next send
-      onAnswer?.(answer)
+      onAnswer?.(envelope)
+    },
+
+    /** After a 1009: something on the way has a lower size limit than the broker, and repeating the body would close every later socket too. */
+    refuseLargest() {
+      const [largest] = [...unanswered.values()].sort((a, b) => b[1] - a[1])
+      if (largest?.[1] >= 0) refuse(...largest, 'the socket was closed over it')
     },
 
     /** Makes `close` wait until the returned function is called. */
@@ -133,27 +146,17 @@ export function createSocket(webSocket, url, nextRef, onWritable) {
     async close() {
       socket.closing = true
       while (closeDelays && !ended) {
-        const cancel = setTimer(socket.end, CLOSE_MS)
-        await new Promise((resolve) => (wakeClose = /** @type {() => void} */ (resolve)))
+        const cancel = setTimer(end, CLOSE_MS)
+        await /** @type {Promise<void>} */ (new Promise((resolve) => (wakeClose = resolve)))
         cancel()
       }
-      socket.end(true)
-    },
-
-    /** Only a graceful end waits for the closing handshake, which a dead socket would never finish. */
-    end(gracefully = false) {
-      if (ended) return
-      ended = socket.closing = true
-      wakeClose()
-      onEnd()
-      for (const timer of timers) clearTimeout(timer)
-      webSocket.onmessage = webSocket.onclose = null
-      webSocket.onerror = () => {} // the ws package throws an error that has no handler
-      // Only 1000 tells the broker that the client will not be back.
-      if (gracefully) webSocket.close(1000)
-      else if (!webSocket.terminate) webSocket.close()
-      else webSocket.terminate()
+      end(true)
     },
   }
   return socket
+}
+
+/** @param {OnAnswer} onAnswer @param {number} size @param {string} cause */
+function refuse(onAnswer, size, cause) {
+  onAnswer(/** @type {Envelope} */ ({ code: 'too_large', body: `the body is ${size} bytes long; ${cause}` }))
 }

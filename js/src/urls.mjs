@@ -21,12 +21,12 @@ export function socketURL(base, clientId) {
 }
 
 /**
- * The same broker's URL for a path, without the user and password, which fetch refuses. It would also resolve the
- * segments . and .., which a topic may have, so the slash before a dot is escaped.
+ * The same broker's URL for a path, ending in ? or &. It lacks the user and password, which fetch refuses, and the client's name,
+ * which would hide its own messages on a bus. Fetch would resolve the segments . and .., so the slash before a dot is escaped.
  * @param {string} url A socket's. @param {string} path
  */
 export function httpURL(url, path) {
-  return url.replace(/^ws(s?:..)(?:[^/]*@)?(.*?)\/multi\?/, `http$1$2${path.replace(/\/\./g, '%2F.')}?`)
+  return url.replace(/^ws(s?:..)(?:[^/]*@)?(.*?)\/multi(\?.*)meta=.*/, `http$1$2${path.replace(/\/\./g, '%2F.')}$3`)
 }
 
 /** The part of a URL that an error may show. The rest can hold a password or a token. @param {string} url */

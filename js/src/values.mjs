@@ -1,8 +1,8 @@
 /** @import { Member, Value } from '../client.mjs' */
 /** @import { Envelope } from './envelope.mjs' */
 /** @import { Listener, Subscription } from './subscription.mjs' */
+import { toMessage } from './envelope.mjs'
 import { invoke } from './handlers.mjs'
-import { toMessage } from './subscription.mjs'
 
 const COPIES_PER_MS = 1000 // far fewer entries than a Map can copy in that time
 
@@ -10,19 +10,18 @@ const COPIES_PER_MS = 1000 // far fewer entries than a Map can copy in that time
  * Turns a subscription into one to /get or /who, which keeps a map of the values or members.
  * What comes before an ok is held back until then, so the map is always whole,
  * and a cut in a listing leaves no trace.
- * @param {Subscription} sub
+ * @param {Subscription} sub @param {boolean} isWho
  */
-export function keepValues(sub) {
-  const { start, confirm } = sub
+export function keepValues(sub, isWho) {
+  const { confirm } = sub
   const values = /** @type {Map<string, Partial<Value & Member>>} */ (new Map())
-  const isWho = sub.path.startsWith('/who/')
   let changed = /** @type {Set<string>} */ (new Set()) // since the watchers were last called
   let listing = /** @type {Envelope[]} */ ([])
   let replacing = !sub.backlog // the next listing has all values, and not only changes
   let loaded = false
 
   /** @param {Listener} listener @param {Iterable<string>} topics */
-  const show = ({ onValues }, topics) => onValues && invoke(onValues, new Map(values), new Set(topics))
+  const show = ({ onChange }, topics) => onChange && invoke(onChange, new Map(values), new Set(topics))
 
   function showChanges() {
     if (loaded && !changed.size) return
@@ -34,7 +33,7 @@ export function keepValues(sub) {
 
   /** @param {Envelope} envelope */
   function apply(envelope) {
-    const { body, query: { member } } = envelope
+    const { body, member } = envelope
     const { topic, gone, id, ts, ...from } = toMessage(envelope)
     const key = member ?? topic
     const old = values.get(key)
@@ -48,19 +47,16 @@ export function keepValues(sub) {
     sub.run(envelope)
   }
 
-  sub.start = () => {
-    listing = []
-    return start()
-  }
+  sub.onStart = () => void (listing = [])
 
   sub.deliver = (envelope) => {
     if (!sub.ready) return void listing.push(envelope)
-    sub.advance(envelope.query.id)
+    sub.advance(envelope.id)
     apply(envelope)
   }
 
   sub.confirm = (ok) => {
-    const staying = new Set(listing.map(({ query }) => query.member))
+    const staying = new Set(listing.map(({ member }) => member))
     if (replacing) for (const key of values.keys()) if (!staying.has(key) && values.delete(key)) changed.add(key)
     replacing = isWho
     listing.splice(0).forEach(apply)

@@ -371,7 +371,21 @@ test('a result that gets the socket closed with 1009 fails its try, and is not r
   const call = connect(t, broker.url).client.call('q', '', { tries: 1 })
   const run = await worker.run(0)
   run.resolve('x'.repeat(100_000))
-  await assert.rejects(call.result, { code: 'failed', message: /^a result of 100000 bytes/ })
+  await assert.rejects(call.result, { code: 'failed', message: /100000 bytes long; the socket was closed/ })
+})
+
+test('a 1009 fails only the largest body, be it a result or a send', async (t) => {
+  const { proxy, client, sockets } = await setUp(t, ...LONG_LINGER)
+  const worker = startWorker(client)
+  const call = client.call('q', '', { tries: 1 })
+  const run = await worker.run(0)
+  proxy.blackHole()
+  run.write('x'.repeat(100_000))
+  const small = client.send('/pub/a', 'small')
+  sockets[0].onclose({ code: 1009 })
+  run.resolve('result')
+  await small
+  assert.deepEqual([await call.result, call.partial], ['result', true])
 })
 
 test('a restart of the broker in the middle of many calls runs no function twice', async (t) => {

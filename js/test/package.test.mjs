@@ -1,5 +1,5 @@
 import assert from 'node:assert/strict'
-import { readFileSync, writeFileSync } from 'node:fs'
+import { cpSync, mkdirSync, readFileSync, symlinkSync, writeFileSync } from 'node:fs'
 import { join } from 'node:path'
 import { before, test } from 'node:test'
 import { gzipSync } from 'node:zlib'
@@ -12,6 +12,20 @@ const project = scratchDirectory()
 const write = (name, text) => writeFileSync(join(project, name), text)
 const read = (...path) => readFileSync(join(...path), 'utf8')
 
+/** Builds a project with Vite, and resolves to the URL of its page. */
+async function serve(t, directory) {
+  const config = { root: directory, logLevel: 'warn', preview: { host: '127.0.0.1', port: 0 } }
+  await build(config)
+  const server = await preview(config)
+  t.after(() => server.close())
+  return server.resolvedUrls.local[0]
+}
+
+async function checkTypes(cwd) {
+  const { code = 0, stdout } = await run(join(root, 'node_modules/.bin/tsc'), { cwd }).catch((error) => error)
+  assert.deepEqual({ code, stdout }, { code: 0, stdout: '' })
+}
+
 before(async () => {
   const { name, version } = JSON.parse(read(root, 'js/package.json'))
   await run('npm', ['pack', '--pack-destination', project], { cwd: join(root, 'js') })
@@ -20,11 +34,11 @@ before(async () => {
   await run('npm', ['install', '--offline', '--no-audit', `./${name.slice(1).replace('/', '-')}-${version}.tgz`], { cwd: project })
 })
 
-test('the client is at most 11.6 kB, minified and gzipped', (t) => {
+test('the client is at most 10.9 kB, minified and gzipped', (t) => {
   const { outputFiles } = buildSync({ entryPoints: [join(root, 'js/client.mjs')], bundle: true, minify: true, format: 'esm', legalComments: 'none', write: false })
   const size = gzipSync(outputFiles[0].contents).length
   t.diagnostic(`${size} bytes`)
-  assert.ok(size <= 11_600, `${size} bytes`)
+  assert.ok(size <= 10_900, `${size} bytes`)
 })
 
 test("the package brings no other, and has the project's licence", () => {
@@ -54,13 +68,60 @@ browserTest('it works from a page that Vite built', async (t, page) => {
     const broker = new Hermod('${broker.url}')
     broker.subscribe('/sub/a', (body) => document.body.append(body))
     broker.send('/pub/a', 'from Vite')`)
-  const config = { root: project, logLevel: 'warn', preview: { host: '127.0.0.1', port: 0 } }
-  await build(config)
-  const server = await preview(config)
-  t.after(() => server.close())
-  await page.goto(server.resolvedUrls.local[0])
+  await page.goto(await serve(t, project))
   await page.getByText('from Vite').waitFor()
   assert.equal((await page.textContent('body')).trim(), 'from Vite')
+})
+
+/** A project that has the package as it was installed, and React beside it. */
+function reactProject(files) {
+  const directory = scratchDirectory()
+  cpSync(project, directory, { recursive: true })
+  mkdirSync(join(directory, 'node_modules/@types'))
+  for (const name of ['react', 'react-dom', '@types/react']) symlinkSync(join(root, 'node_modules', name), join(directory, 'node_modules', name))
+  for (const [name, text] of Object.entries(files)) writeFileSync(join(directory, name), text)
+  return directory
+}
+
+browserTest('its hooks render on a server, and come to life in a page that Vite built', async (t, page) => {
+  const broker = await startBroker(t)
+  await broker.post('/set/board/a', 'live')
+  const directory = reactProject({
+    'app.js': `
+      import { createElement } from 'react'
+      import { HermodProvider, useCall, useConnection, useValues } from '@hermod-broker/client/react'
+      const Board = () => [useConnection().state, useValues('board').values.get('board/a')?.body ?? 'empty', useCall('q', { persist: 'p' }).status].join()
+      export default createElement(HermodProvider, { url: '${broker.url}' }, createElement(Board))`,
+    'server.js': "import { renderToString } from 'react-dom/server'; import app from './app.js'; process.stdout.write(renderToString(app))",
+    'page.js': "import { hydrateRoot } from 'react-dom/client'; import app from './app.js'; hydrateRoot(document.querySelector('main'), app)",
+  })
+  const { stdout } = await run(process.execPath, ['server.js'], { cwd: directory, timeout: 60_000 })
+  assert.equal(stdout, 'connecting,empty,idle')
+  writeFileSync(join(directory, 'index.html'), `<!doctype html><main>${stdout}</main><script type="module" src="page.js"></script>`)
+  await page.goto(await serve(t, directory)) // a mismatch would be an uncaught error
+  await page.getByText('open,live,idle').waitFor()
+})
+
+test("its hooks' types hold under strict TypeScript", async () => {
+  const compilerOptions = { strict: true, noEmit: true, target: 'es2022', module: 'nodenext', jsx: 'react-jsx', types: [] }
+  await checkTypes(reactProject({
+    'tsconfig.json': JSON.stringify({ files: ['use.tsx'], compilerOptions }),
+    'use.tsx': `
+      import { HermodProvider, useCall, useHermod, usePresence, useSubscription, useValues } from '@hermod-broker/client/react'
+      function Room({ name }: { name?: string }) {
+        const { messages, lost } = useSubscription(name && '/sub/' + name, { last: 5 })
+        const { members, update } = usePresence(name, { body: 'me' })
+        const call = useCall('ai', { persist: 'a' })
+        const key: string = call.start('prompt', { wait: 0 })
+        useHermod().send('/pub/a', key).then(({ id }) => update(id))
+        // @ts-expect-error
+        useValues('a').values.clear()
+        // @ts-expect-error
+        call.status === 'waiting'
+        return <p onClick={call.cancel}>{messages.map(({ ts }) => ts.toFixed())}{lost?.reason}{members.get('m')?.from}</p>
+      }
+      export default <HermodProvider url="http://a" token={async ({ endpoints }) => endpoints[0]}><Room /></HermodProvider>`,
+  }))
 })
 
 const typedUse = `
@@ -103,7 +164,6 @@ for (const [name, imports, options, from = '@hermod-broker/client'] of [
   test(`its types hold under strict TypeScript for ${name}`, async () => {
     write('use.ts', imports + typedUse.replace('@hermod-broker/client', from))
     write('tsconfig.json', JSON.stringify({ files: ['use.ts'], compilerOptions: { strict: true, noEmit: true, target: 'es2022', ...options } }))
-    const { code = 0, stdout } = await run(join(root, 'node_modules/.bin/tsc'), { cwd: project }).catch((error) => error)
-    assert.deepEqual({ code, stdout }, { code: 0, stdout: '' })
+    await checkTypes(project)
   })
 }

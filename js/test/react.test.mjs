@@ -46,6 +46,19 @@ browserTest('strict mode makes one socket and no repeats, and a new topic never 
   await until(() => sockets[0].isClosed())
 })
 
+browserTest('loadOlder scrolls back to the start, and what it has loaded stays', async (t, page) => {
+  const { url, post } = await startBroker(t)
+  const { show, shows, act } = await openHooks(t, page)
+  for (const body of '12345') await post('/pub/a', body)
+  await show({ url }, ['useSubscription', '/sub/a?last=2', { keep: 3 }], ['useSubscription', '/sub/a', { last: 1 }])
+  await shows({ ready: true, bodies: ['4', '5'] })
+  assert.deepEqual(await page.evaluate(() => Promise.all([1, 2].map(() => window.renders[0].at(-1).loadOlder(2)))), [true, true])
+  assert.equal(await act('loadOlder'), false)
+  await post('/pub/a', '6')
+  await shows({ bodies: [...'123456'], partial: false })
+  await shows({ bodies: ['5', '6'] }, 1)
+})
+
 browserTest('an outage and a loss are shown', async (t, page) => {
   const [first, second] = [await startBroker(t), await startBroker(t)]
   const proxy = await startProxy(t, first.url)

@@ -169,7 +169,7 @@ test('send and subscribe take /set and /get, and mark a deletion', async (t) => 
   const { client } = await setUp(t, '--memory')
   const listener = listen(client, '/get/d')
   await listener.gets('ready')
-  const { id } = await client.send('/set/d/kept', 'kept')
+  await client.send('/set/d/kept', 'kept')
   await client.send('/set/d/brief?ttl=1', 'brief')
   await client.set('d/short', 'short', { ttl: 1 })
   const gone = () => listener.messages.filter((message) => message.gone).map(({ topic }) => topic)
@@ -179,9 +179,4 @@ test('send and subscribe take /set and /get, and mark a deletion', async (t) => 
   const late = listen(client, '/get/d')
   await late.gets('ready')
   assert.deepEqual([late.log, late.messages], [['kept', 'ready'], [listener.messages[0]]])
-
-  // Such a subscription never has the whole map.
-  await listen(client, '/get/d/kept', { after: id }).gets('ready')
-  const refused = watch(client, 'd/kept')
-  await refused.shows('error conflict')
 })

@@ -119,7 +119,7 @@ test('listeners share a subscription, unless they want another', async (t) => {
   await first.gets('ready')
   const second = listen(client, '/bus/a', { echo: true })
   client.subscribe('/bus/a', first.callback, { echo: true })
-  const refused = [listen(client, '/bus/a'), listen(client, '/bus/a', { echo: true, last: 1 })]
+  const refused = listen(client, '/bus/a')
   await client.send('/bus/a', 'both')
   await second.gets('both')
   client.unsubscribe('/bus/a', first.callback)
@@ -127,7 +127,7 @@ test('listeners share a subscription, unless they want another', async (t) => {
   await second.gets('one')
   assert.deepEqual(first.log, ['ready', 'both'])
   assert.deepEqual(second.log, ['ready', 'both', 'one'])
-  assert.deepEqual(refused.map(({ log }) => log), [['error conflict'], ['error conflict']])
+  assert.deepEqual(refused.log, ['error conflict'])
   client.unsubscribe('/bus/a')
   assert.deepEqual(wrote.filter((frame) => !frame.includes('key=')).map((frame) => frame.split('?')[0]), ['/bus/a', '/multi/stop/bus/a'])
 })

@@ -131,40 +131,229 @@
 function newError(code, cause, endpoint) {
   return Object.assign(new Error(endpoint ? `${endpoint}: ${cause}` : cause), { code, endpoint });
 }
-function errorOf({ query, body }, endpoint) {
-  return newError(query.code, `${body}`, endpoint);
+function errorOf({ code, body }, endpoint) {
+  return newError(code, `${body}`, endpoint);
+}
+var ignore = () => {
+};
+
+// js/src/body.mjs
+var MAX_BYTES = 32 << 20;
+var PART_OVERHEAD = 128;
+var isText = (value) => typeof value === "string";
+var toBytes = (text) => Uint8Array.from(text, (character) => character.charCodeAt(0));
+function toBody(value) {
+  if (isText(value)) return value;
+  if (ArrayBuffer.isView(value)) return new Uint8Array(value.buffer, value.byteOffset, value.byteLength).slice();
+  if (value instanceof ArrayBuffer) return new Uint8Array(value).slice();
+  throw newError("bad_request", "a body is a string or bytes: use JSON.stringify");
+}
+function byteLength(body) {
+  let { length } = body;
+  if (isText(body)) for (const character of body.match(/[\x80-\u{10ffff}]/gu) ?? []) length += character > "\u07FF" ? 2 : 1;
+  return length;
+}
+
+// js/src/reply.mjs
+function createReply() {
+  const parts = (
+    /** @type {Map<number, Body>} */
+    /* @__PURE__ */ new Map()
+  );
+  const followers = (
+    /** @type {Set<() => void>} */
+    /* @__PURE__ */ new Set()
+  );
+  const notify = () => followers.forEach((follower) => follower());
+  let first = 0;
+  let next = 0;
+  let start = 0;
+  let bytes = 0;
+  let attempt = 0;
+  let text = "";
+  let partial = false;
+  let lost = false;
+  let outcome;
+  const noteLoss = () => void (lost = true);
+  function end(...how) {
+    outcome ??= how;
+    notify();
+  }
+  function deliver({ try: newest, end: code, body }) {
+    if (+newest > attempt) {
+      parts.clear();
+      bytes = 0;
+      attempt = +newest;
+      text = "";
+      partial = false;
+      start = first = next;
+    }
+    partial ||= lost;
+    lost = false;
+    if (code) return end(code === "done" ? void 0 : newError(code, `${body}` || code), body);
+    if (isText(body)) text += body;
+    for (; bytes > MAX_BYTES; parts.delete(first++)) bytes -= /** @type {Body} */
+    parts.get(first).length + PART_OVERHEAD;
+    bytes += body.length + PART_OVERHEAD;
+    parts.set(next++, body);
+    notify();
+  }
+  function follow(key, cancel, onLeave) {
+    const waiting = (
+      /** @type {((value?: unknown) => void)[]} */
+      []
+    );
+    let skipped = -1;
+    let left = false;
+    let onChange = ignore;
+    const result = new Promise((resolve, reject) => {
+      onChange = () => {
+        if (left) reject(newError("closed", "the call was left"));
+        else if (outcome?.[0]) reject(outcome[0]);
+        else if (outcome) resolve(
+          /** @type {Body} */
+          outcome[1]
+        );
+        for (const wake of waiting.splice(0)) wake();
+      };
+    });
+    result.catch(ignore);
+    followers.add(onChange);
+    onChange();
+    return {
+      key,
+      result,
+      cancel,
+      get try() {
+        return attempt;
+      },
+      get text() {
+        return text;
+      },
+      get partial() {
+        return partial || skipped === attempt;
+      },
+      leave() {
+        left = true;
+        onChange();
+        followers.delete(onChange);
+        onLeave();
+      },
+      async *[Symbol.asyncIterator]() {
+        for (let at = 0; !left; ) {
+          if (Math.max(at, start) < first) skipped = attempt;
+          at = Math.max(at, first);
+          if (at < next) yield (
+            /** @type {Body} */
+            parts.get(at++)
+          );
+          else if (outcome) return;
+          else await new Promise((wake) => waiting.push(wake));
+        }
+      }
+    };
+  }
+  return (
+    /** @type {const} */
+    [follow, deliver, noteLoss, end]
+  );
+}
+
+// js/src/calls.mjs
+function call(connection, send, subscriptions, parse, key, body) {
+  const isNew = body !== void 0;
+  const [follow, deliver, noteLoss, end] = createReply();
+  function cancel() {
+    const sent = (
+      /** @type {Promise<void>} */
+      new Promise((resolve, reject) => send({ ...parse(), query: { key } }, "", () => resolve(), reject, "/multi/cancel"))
+    );
+    sent.catch(ignore);
+    return sent;
+  }
+  function prepare(sub, target, queue) {
+    const stopAll = () => sub.listeners.forEach(sub.remove);
+    function fail(error) {
+      end(error);
+      stopAll();
+    }
+    sub.follow = follow;
+    sub.wanted = () => isNew ? target.path : queue;
+    sub.advance = ignore;
+    sub.reset = noteLoss;
+    sub.onEnd = (error) => error && end(error);
+    sub.deliver = (envelope) => {
+      sub.position = envelope.id;
+      sub.idle = !!envelope.end;
+      deliver(envelope);
+      if (sub.idle) stopAll();
+    };
+    const sending = {};
+    sub.idle = isNew;
+    if (!isNew) return;
+    sub.listeners.add(sending);
+    new Promise((_, reject) => send(target, body, () => {
+      sub.idle = false;
+      sub.ref = connection.nextRef();
+      sub.remove(sending);
+    }, reject)).catch(fail);
+  }
+  try {
+    if (!/^[\w.~-]{16,64}$/.test(key)) throw newError("bad_request", "a key is 16 to 64 URL-safe characters");
+    const target = parse();
+    const queue = target.path.replace("call", "reply");
+    const path = `${queue}/${key}`;
+    const stop = subscriptions.add({ ...target, path, query: {} }, { onError: ignore }, (sub) => prepare(sub, target, queue));
+    return (subscriptions.byPath.get(path)?.follow ?? follow)(key, cancel, stop);
+  } catch (error) {
+    end(
+      /** @type {HermodError} */
+      error
+    );
+    return follow(key, cancel, ignore);
+  }
 }
 
 // js/src/envelope.mjs
 var MAX_LINE = 8e3;
 function parseEnvelope(frame) {
-  const whole = typeof frame === "string" ? frame : new Uint8Array(frame);
-  const end = typeof whole === "string" ? whole.indexOf("\r") : whole.indexOf(13);
-  const line = typeof whole === "string" ? whole.slice(0, end) : String.fromCharCode(...whole.subarray(0, end));
-  const [, kind, path, query] = (
+  const whole = isText(frame) ? frame : new Uint8Array(frame);
+  const line = isText(whole) ? whole.slice(0, whole.indexOf("\r")) : String.fromCharCode(...whole.slice(0, whole.indexOf(13)));
+  const [, kind, path, search] = (
     /** @type {string[]} */
     /^(?:\/multi\/([^/?]*))?([^?]*)(.*)/.exec(line)
   );
-  return { kind, path, query: Object.fromEntries(parseQuery(query)), body: whole.slice(end + 2) };
+  return (
+    /** @type {Envelope} */
+    { ...parseQuery(search), kind, path, body: whole.slice(line.length + 2) }
+  );
 }
 function toFrame(line, body) {
-  if (typeof body === "string") return line + body;
+  if (isText(body)) return line + body;
   const whole = new Uint8Array(line.length + body.length);
-  for (let i = 0; i < line.length; i++) whole[i] = line.charCodeAt(i);
+  whole.set(toBytes(line));
   whole.set(body, line.length);
   return whole.buffer;
+}
+function toMessage({ id, ts, topic, from, try: attempt, reason, gone }) {
+  return (
+    /** @type {Message} */
+    { id, ts: +ts, topic, ...from && { from }, ...attempt && { try: +attempt }, ...reason && { reason }, ...gone && { gone: true } }
+  );
 }
 function checkLength(line, endpoint) {
   if (line.length > MAX_LINE) throw newError("bad_request", "the topic or an option is too long", endpoint);
 }
 function toQuery(parameters) {
-  return Object.entries(parameters).map(([name, value]) => value || typeof value === "number" ? `${name}=${encodeURIComponent(value === true ? 1 : `${value}`)}&` : "").join("");
+  return Object.entries(parameters).map(([name, value]) => value || typeof value === "number" ? `${name}=${encodeURIComponent(value === true || value instanceof Date ? +value : value)}&` : "").join("");
 }
 function parseQuery(search) {
-  return search.slice(1).split("&").map((pair) => {
-    const [name, ...value] = pair.replace(/\+/g, " ").split("=");
-    return [decode(name), decode(value.join("="))];
-  });
+  const query = (
+    /** @type {Record<string, any>} */
+    {}
+  );
+  for (const [, name, value] of search.slice(1).replace(/\+/g, " ").matchAll(/([^&=]+)=?([^&]*)/g)) query[decode(name)] = decode(value);
+  return query;
 }
 function decode(text) {
   try {
@@ -173,395 +362,19 @@ function decode(text) {
     return text;
   }
 }
-function toBody(value) {
-  if (typeof value === "string") return value;
-  if (ArrayBuffer.isView(value)) return new Uint8Array(value.buffer, value.byteOffset, value.byteLength);
-  if (value instanceof ArrayBuffer) return new Uint8Array(value);
-  throw newError("bad_request", "a body is a string or bytes: use JSON.stringify");
-}
-function byteLength(body) {
-  if (typeof body !== "string") return body.length;
-  let length = 0;
-  for (let i = 0; i < body.length; i++) {
-    const point = (
-      /** @type {number} */
-      body.codePointAt(i)
-    );
-    length += point < 128 ? 1 : point < 2048 ? 2 : point < 65536 ? 3 : 4;
-    if (point >= 65536) i++;
-  }
-  return length;
-}
-
-// js/src/ids.mjs
-var MAX_RECENT = 1024;
-function randomId() {
-  const words = new Uint32Array(4).map((_, i) => i ? Math.random() * 2 ** 32 : Date.now());
-  globalThis.crypto?.getRandomValues(words);
-  return `${words.join("-")}-`;
-}
-function remember(ids, id) {
-  if (ids.has(id)) return false;
-  if (ids.add(id).size > MAX_RECENT) {
-    const [oldest] = ids;
-    ids.delete(oldest);
-  }
-  return true;
-}
-
-// js/src/sends.mjs
-var MAX_SENDS = 1e4;
-var MAX_BYTES = 32 << 20;
-var RESEND_MS = 9e4;
-var PARAMETERS = ["ttl", "if", "delete", "tree", "delay", "tries", "wait", "for"];
-function createSends(connection) {
-  const keyPrefix = randomId();
-  const holds = (
-    /** @type {Set<number>} */
-    /* @__PURE__ */ new Set()
-  );
-  const pending = (
-    /** @type {Set<Send>} */
-    /* @__PURE__ */ new Set()
-  );
-  let unwritten = new Set(pending);
-  let outOfOrder = false;
-  let pendingBytes = 0;
-  function flush() {
-    const { socket } = connection;
-    if (!socket?.open) return;
-    if (outOfOrder) unwritten = new Set([...pending].filter((send) => unwritten.has(send)));
-    outOfOrder = false;
-    const [hold] = holds;
-    for (const send of unwritten) {
-      if (hold < send.ref || !socket.canSend()) break;
-      if (send.size > socket.maxBody) {
-        fail(send, "too_large", `the body is ${send.size} bytes long; the limit is ${socket.maxBody}`);
-      } else if (!failIfExpired(send)) {
-        write(socket, send);
-      }
-    }
-  }
-  function write(socket, send) {
-    const { firstSent } = send;
-    const hasNewToken = connection.tokens.secondChance(socket);
-    function putBack() {
-      send.firstSent = firstSent;
-      unwritten.add(send);
-      outOfOrder = true;
-    }
-    send.firstSent ??= Date.now();
-    unwritten.delete(send);
-    socket.send(send.ref, send.frame, async (answer) => {
-      const { code, retry, id } = answer.query;
-      const reject = () => remove(send).reject(errorOf(answer, send.endpoint));
-      if (retry) {
-        putBack();
-      } else if (!code) {
-        remove(send).resolve({ id });
-      } else if (code === "forbidden" && !send.wasForbidden) {
-        send.wasForbidden = true;
-        const releaseSends = socket.holdSends();
-        if (await hasNewToken()) putBack();
-        else reject();
-        releaseSends();
-      } else if (!connection.dropIfAtFault(answer)) {
-        reject();
-      }
-    });
-  }
-  function onDrop(closeCode) {
-    if (closeCode === 1009) {
-      const [largest] = [...pending].filter((send) => !unwritten.has(send)).sort((a, b) => b.size - a.size);
-      if (largest) fail(largest, "too_large", "the socket was closed over the size of this body");
-    }
-    unwritten = new Set(pending);
-    pending.forEach(failIfExpired);
-  }
-  function failIfExpired(send) {
-    const expired = send.firstSent && Date.now() - send.firstSent >= RESEND_MS;
-    if (expired) fail(send, "unavailable", "no answer: the broker may or may not have this message");
-    return expired;
-  }
-  function failAll(error) {
-    for (const send of pending) {
-      connection.socket?.cancel(send.ref);
-      remove(send).reject(error);
-    }
-  }
-  function fail(send, code, cause) {
-    remove(send).reject(newError(code, cause, send.endpoint));
-  }
-  function remove(send) {
-    if (pending.delete(send)) pendingBytes -= send.size;
-    unwritten.delete(send);
-    return send;
-  }
-  connection.features.push({ wanted: () => pending, onWritable: flush, onDrop, onUserChange: failAll, onClose: failAll });
-  return {
-    /**
-     * @param {import('./endpoint.mjs').Target & { verb?: string }} target A verb, such as /multi/cancel, goes before the path.
-     * @param {unknown} value @param {Send['resolve']} resolve @param {Send['reject']} reject
-     */
-    add({ endpoint, path, query, verb = "" }, value, resolve, reject) {
-      const body = toBody(value);
-      const size = byteLength(body);
-      if (pending.size >= MAX_SENDS || pending.size && pendingBytes + size > MAX_BYTES) {
-        throw newError("too_many", "too many sends are waiting", endpoint);
-      }
-      const ref = connection.nextRef();
-      const parameters = PARAMETERS.map((name) => name in query ? `${name}=${encodeURIComponent(query[name])}&` : "").join("");
-      const line = `${verb}${path}?ref=${ref}&${toQuery({ key: query.key || keyPrefix + ref })}${parameters}join=0\r
-`;
-      checkLength(line, endpoint);
-      const send = { ref, endpoint, path, frame: toFrame(line, body), size, resolve, reject };
-      pendingBytes += size;
-      pending.add(send);
-      unwritten.add(send);
-      flush();
-    },
-    /** Holds back all later sends until the returned function is called. */
-    hold() {
-      const ref = connection.nextRef();
-      holds.add(ref);
-      return () => holds.delete(ref) && flush();
-    }
-  };
-}
-
-// js/src/reply.mjs
-var PART_OVERHEAD = 64;
-function createReply(path) {
-  let bytes = 0;
-  let lost = false;
-  const reply = {
-    path,
-    try: 0,
-    text: "",
-    partial: false,
-    /** The newest parts of the latest try. They are numbered across tries, from `first` to before `next`. */
-    parts: (
-      /** @type {Map<number, string | Uint8Array>} */
-      /* @__PURE__ */ new Map()
-    ),
-    first: 0,
-    next: 0,
-    /** The number of the latest try's first part. */
-    start: 0,
-    ended: (
-      /** @type {End | undefined} */
-      void 0
-    ),
-    /** Each is called after a change. */
-    followers: (
-      /** @type {Set<() => void>} */
-      /* @__PURE__ */ new Set()
-    ),
-    /** Stops the subscription, if nothing needs it any more. */
-    release() {
-    },
-    /** The loss is in the try of the next delivery, which may be a new one. */
-    onLost: () => void (lost = true),
-    /** @param {import('./envelope.mjs').Envelope} envelope */
-    deliver({ query, body }) {
-      const { parts } = reply;
-      if (+query.try > reply.try) {
-        parts.clear();
-        bytes = 0;
-        reply.try = +query.try;
-        reply.text = "";
-        reply.partial = false;
-        reply.start = reply.first = reply.next;
-      }
-      reply.partial ||= lost;
-      lost = false;
-      if (query.end) return reply.end(query.end === "done" ? void 0 : newError(query.end, `${body}` || query.end), body);
-      if (typeof body === "string") reply.text += body;
-      for (; bytes > MAX_BYTES; parts.delete(reply.first++)) bytes -= (parts.get(reply.first) ?? "").length + PART_OVERHEAD;
-      bytes += body.length + PART_OVERHEAD;
-      parts.set(reply.next++, body);
-      reply.followers.forEach((follower) => follower());
-    },
-    /** @param {HermodError} [error] @param {string | Uint8Array} [result] */
-    end(error, result) {
-      reply.ended ??= { error, result };
-      reply.followers.forEach((follower) => follower());
-      reply.release();
-    }
-  };
-  return reply;
-}
-function follow(reply, key, cancel) {
-  const waiting = (
-    /** @type {((value?: unknown) => void)[]} */
-    []
-  );
-  let skipped = -1;
-  let left = false;
-  let onChange;
-  const result = new Promise((resolve, reject) => {
-    onChange = () => {
-      const { ended } = reply;
-      if (left) reject(newError("closed", "the call was left"));
-      else if (ended?.error) reject(ended.error);
-      else if (ended) resolve(ended.result ?? "");
-      for (const wake of waiting.splice(0)) wake();
-    };
-    reply.followers.add(onChange);
-    onChange();
-  });
-  result.catch(() => {
-  });
-  return {
-    key,
-    result,
-    cancel,
-    get try() {
-      return reply.try;
-    },
-    get text() {
-      return reply.text;
-    },
-    get partial() {
-      return reply.partial || skipped === reply.try;
-    },
-    leave() {
-      left = true;
-      onChange();
-      reply.followers.delete(onChange);
-      reply.release();
-    },
-    async *[Symbol.asyncIterator]() {
-      for (let at = 0; !left; ) {
-        if (Math.max(at, reply.start) < reply.first) skipped = reply.try;
-        at = Math.max(at, reply.first);
-        const part = reply.parts.get(at);
-        if (part !== void 0) {
-          at++;
-          yield part;
-        } else if (reply.ended) {
-          return;
-        } else {
-          await new Promise((wake) => waiting.push(wake));
-        }
-      }
-    }
-  };
-}
-
-// js/src/calls.mjs
-var ignore = () => {
-};
-function createCalls(connection, sends, subscriptions) {
-  const byPath = (
-    /** @type {Map<string, Reply>} */
-    /* @__PURE__ */ new Map()
-  );
-  connection.features.push({ wanted: () => byPath.values(), onClose: (error) => byPath.forEach((reply) => reply.end(error)) });
-  function subscribe(target, path, request) {
-    const reply = createReply(target.path);
-    let sub;
-    const stop = subscriptions.add({ endpoint: target.endpoint, path, query: {} }, { onError: reply.end }, (made) => {
-      sub = Object.assign(made, {
-        grant: request ? target.path : path.replace(/\/[^/]*$/, ""),
-        idle: !!request,
-        // the call itself subscribes
-        advance: ignore,
-        // only the id of a delivery is a position in a reply
-        reset: reply.onLost,
-        deliver(envelope) {
-          sub.position = envelope.query.id;
-          sub.idle = !!envelope.query.end;
-          reply.deliver(envelope);
-        }
-      });
-    });
-    reply.release = () => {
-      if (!reply.ended && (sub.idle || reply.followers.size)) return;
-      if (byPath.get(path) === reply) byPath.delete(path);
-      stop();
-    };
-    byPath.set(path, reply);
-    if (request) {
-      new Promise((_, reject) => sends.add(target, request[0], () => {
-        sub.idle = false;
-        sub.ref = connection.nextRef();
-        reply.release();
-      }, reject)).catch(reply.end);
-    }
-    return reply;
-  }
-  return function add(parse, key, request) {
-    let reply;
-    try {
-      if (!/^[\w.~-]{16,64}$/.test(key)) throw newError("bad_request", "a key is 16 to 64 URL-safe characters");
-      const target = parse();
-      const path = `/reply${target.path.slice("/call".length)}/${key}`;
-      reply = byPath.get(path) ?? subscribe(target, path, request);
-    } catch (error) {
-      reply = createReply("");
-      reply.end(
-        /** @type {HermodError} */
-        error
-      );
-    }
-    return follow(reply, key, () => {
-      const sent = new Promise((resolve, reject) => sends.add({ ...parse(), query: { key }, verb: "/multi/cancel" }, "", () => resolve(void 0), reject));
-      sent.catch(ignore);
-      return sent;
-    });
-  };
-}
-
-// js/src/handlers.mjs
-function createHandlers() {
-  const byEvent = { state: /* @__PURE__ */ new Set(), lost: /* @__PURE__ */ new Set(), error: /* @__PURE__ */ new Set() };
-  return {
-    /** @param {keyof Events} event @param {Function} handler */
-    add(event, handler) {
-      if (!byEvent[event]) throw newError("bad_request", `there is no event ${event}: use state, lost or error`);
-      byEvent[event].add(handler);
-      return () => void byEvent[event].delete(handler);
-    },
-    get: (event) => [...byEvent[event]],
-    /**
-     * Calls each handler once. With no handler it logs, since the loss or error would otherwise be silent.
-     * @param {'lost' | 'error'} event @param {unknown} value @param {(Function | undefined)[]} [own] A subscription's handlers.
-     */
-    report(event, value, own = []) {
-      const handlers = new Set([...own, ...byEvent[event]].filter(Boolean));
-      if (!handlers.size) console.error(`Hermod ${event}:`, value);
-      for (const handler of handlers) invoke(handler, value);
-    }
-  };
-}
-async function invoke(callback, ...values) {
-  try {
-    await callback?.(...values);
-    return void 0;
-  } catch (error) {
-    const failure = error === Object(error) ? (
-      /** @type {Failure} */
-      error
-    ) : { message: error };
-    if (failure.giveBack !== true) console.error("Hermod: a callback failed:", error);
-    return failure;
-  }
-}
 
 // js/src/heartbeat.mjs
 var CHECK_MS = 2e3;
-function startHeartbeat(socket, tickMs, clientId, onDead) {
+function startHeartbeat(socket, tickMs, clientId, isOpen, onDead) {
   let silentTicks = 0;
   let checksSinceProbe = -1;
   let lastCheck = Date.now();
   function probe() {
     if (checksSinceProbe >= 0) return;
     checksSinceProbe = 0;
-    socket.request(`/multi/stop/sub/${clientId}?`, () => {
-    });
+    socket.request(`/multi/stop/sub/${clientId}?`, ignore);
   }
-  function onEnvelope() {
+  function noteLife() {
     silentTicks = 0;
     checksSinceProbe = -1;
   }
@@ -570,9 +383,9 @@ function startHeartbeat(socket, tickMs, clientId, onDead) {
     const slept = Date.now() - lastCheck > 3 * CHECK_MS;
     lastCheck = Date.now();
     if (checksSinceProbe >= 0 && ++checksSinceProbe > 2) onDead();
-    else if (slept && socket.open) probe();
+    else if (slept && isOpen()) probe();
   }, CHECK_MS, true);
-  return { probe, onEnvelope };
+  return [probe, noteLife];
 }
 
 // js/src/pacer.mjs
@@ -582,54 +395,49 @@ function createPacer() {
   let nextWrite = 0;
   let refilled = 0;
   let inFlight = 0;
-  return {
-    /** @param {number} rate Requests a second, or 0 for no limit. */
-    setRate(rate) {
-      cost = rate ? SECOND_MS / rate : 0;
-    },
-    onWrite() {
-      nextWrite = Math.max(nextWrite, performance.now() - (SECOND_MS - cost) / 2) + cost;
-      inFlight++;
-    },
-    /** @param {unknown} overRate Whether the broker refused the request for its rate. */
-    onAnswer(overRate) {
-      const now = performance.now();
-      inFlight--;
-      refilled = Math.min(Math.max(refilled, now) + cost, now + SECOND_MS);
-      if (overRate) nextWrite = now + 1e3;
-    },
-    /**
-     * The milliseconds until the next write. A send that is refused for the rate could be overtaken by the next one,
-     * so a send also waits until the allowance covers it even if all that is in flight arrives at once.
-     */
-    delay(isSend = false) {
-      const now = performance.now();
-      const shortfall = Math.max(refilled - now, 0) + (inFlight + 1) * cost - SECOND_MS;
-      return Math.max(nextWrite - now, isSend ? Math.min(shortfall, cost) : 0);
-    }
-  };
+  function setRate(rate) {
+    cost = rate && SECOND_MS / rate;
+  }
+  function countWrite() {
+    nextWrite = Math.max(nextWrite, performance.now() - (SECOND_MS - cost) / 2) + cost;
+    inFlight++;
+  }
+  function countAnswer(overRate) {
+    const now = performance.now();
+    inFlight--;
+    refilled = Math.min(Math.max(refilled, now) + cost, now + SECOND_MS);
+    if (overRate) nextWrite = now + 1e3;
+  }
+  function delayOf(isSend) {
+    const now = performance.now();
+    const shortfall = Math.max(refilled - now, 0) + (inFlight + 1) * cost - SECOND_MS;
+    return Math.max(nextWrite - now, isSend ? Math.min(shortfall, cost) : 0);
+  }
+  return (
+    /** @type {const} */
+    [setRate, countWrite, countAnswer, delayOf]
+  );
 }
 
 // js/src/socket.mjs
 var CLOSE_MS = 2e3;
 function createSocket(webSocket, url, nextRef, onWritable) {
   const unanswered = (
-    /** @type {Map<number, OnAnswer>} */
+    /** @type {Map<number, [OnAnswer, size: number]>} */
     /* @__PURE__ */ new Map()
   );
   const queue = (
-    /** @type {Map<number, [string | ArrayBuffer, OnAnswer]>} */
+    /** @type {Map<number, Request>} */
     /* @__PURE__ */ new Map()
   );
   const timers = /* @__PURE__ */ new Set();
-  const pacer = createPacer();
+  const [setRate, countWrite, countAnswer, delayOf] = createPacer();
+  let maxBody = 0;
   let holds = 0;
-  let onEnd;
-  let cancelWait = () => {
-  };
+  let onEnd = ignore;
+  let cancelWait = ignore;
   let closeDelays = 0;
-  let wakeClose = () => {
-  };
+  let wakeClose = ignore;
   let ended = false;
   function setTimer(action, ms, repeat = false) {
     const timer = repeat ? setInterval(action, ms) : setTimeout(() => timers.delete(timer) && action(), ms);
@@ -637,31 +445,46 @@ function createSocket(webSocket, url, nextRef, onWritable) {
     return () => void (timers.delete(timer) && clearTimeout(timer));
   }
   function mustWait(isSend = false) {
-    const delay = pacer.delay(isSend);
+    const delay = delayOf(isSend);
     if (delay <= 0) return false;
     cancelWait();
     cancelWait = setTimer(() => flush() && onWritable(), delay);
     return true;
   }
   function flush() {
-    for (const [ref, request] of queue) {
+    for (const [ref, queued] of queue) {
       if (ended || mustWait()) return false;
       queue.delete(ref);
-      send(ref, ...request);
+      send(...queued);
     }
     return true;
   }
-  function send(ref, frame, onAnswer) {
-    unanswered.set(ref, onAnswer);
-    pacer.onWrite();
-    webSocket.send(frame);
+  function send(...[line, onAnswer, { ref = nextRef(), body = "", size = -1 } = {}]) {
+    if (size > maxBody) return refuse(onAnswer, size, `the limit is ${maxBody}`);
+    unanswered.set(ref, [onAnswer, size]);
+    countWrite();
+    webSocket.send(toFrame(`${line}ref=${ref}\r
+`, body));
+  }
+  function request(line, onAnswer, payload, ref = nextRef()) {
+    queue.set(ref, [line, (answer) => answer.retry ? request(line, onAnswer, payload, ref) : onAnswer(answer), { ...payload, ref }]);
+    flush();
+    return ref;
+  }
+  function end(gracefully = false) {
+    if (ended) return;
+    ended = socket.closing = true;
+    wakeClose();
+    onEnd();
+    timers.forEach(clearTimeout);
+    webSocket.onmessage = webSocket.onclose = webSocket.onerror = ignore;
+    if (gracefully) webSocket.close(1e3);
+    else if (webSocket.terminate) webSocket.terminate();
+    else webSocket.close();
   }
   webSocket.binaryType = "arraybuffer";
   const socket = {
-    /** Whether the broker has said hello and accepted any token, so that requests may be made. */
-    open: false,
     closing: false,
-    maxBody: 0,
     url,
     /** The one that the broker has accepted, if any. */
     token: "",
@@ -672,36 +495,23 @@ function createSocket(webSocket, url, nextRef, onWritable) {
     ),
     /** While a token awaits the broker's answer, a ref from when it was asked for. */
     askedAt: 0,
+    /** Paths whose stop has no answer yet. A new subscription waits for that answer, or it would get the old one's messages. */
+    stopping: (
+      /** @type {Set<string>} */
+      /* @__PURE__ */ new Set()
+    ),
     whenEnded: (
       /** @type {Promise<void>} */
       new Promise((resolve) => onEnd = resolve)
     ),
-    nextRef,
-    setRate: pacer.setRate,
     setTimer,
     send,
-    /** @param {Envelope} hello */
-    setLimits({ query }) {
-      socket.maxBody = +query.max_body;
-      pacer.setRate(+query.max_rate);
-    },
-    /**
-     * Queues a request, repeats it if it is over the rate, and returns its ref.
-     * @param {string} line Ends in ? or &. @param {OnAnswer} onAnswer @param {string | Uint8Array} body
-     */
-    request(line, onAnswer, body = "", ref = nextRef()) {
-      queue.set(ref, [
-        toFrame(`${line}ref=${ref}\r
-`, body),
-        (answer) => answer.query.retry ? socket.request(line, onAnswer, body, ref) : onAnswer(answer)
-      ]);
-      flush();
-      return ref;
-    },
+    request,
+    end,
     /** Queued requests go before sends. After a no, `onWritable` is called when the wait is over. */
     canSend: () => flush() && !holds && !mustWait(true),
     /** No send is written until the returned function is called. */
-    holdSends() {
+    hold() {
       holds++;
       return () => --holds || onWritable();
     },
@@ -710,14 +520,22 @@ function createSocket(webSocket, url, nextRef, onWritable) {
       unanswered.delete(ref);
       queue.delete(ref);
     },
-    /** @param {Envelope} answer */
-    onAnswer(answer) {
-      const { ref, retry } = answer.query;
-      const onAnswer = unanswered.get(+ref);
+    /** Takes up any limits, as those of a hello, and passes an answer on. @param {Envelope} envelope */
+    receive(envelope) {
+      const { ref, retry, max_body: size, max_rate: rate } = envelope;
+      if (size) maxBody = +size;
+      if (rate) setRate(+rate);
+      if (!ref) return;
+      const [onAnswer] = unanswered.get(+ref) ?? [];
       unanswered.delete(+ref);
-      pacer.onAnswer(retry);
+      countAnswer(retry);
       if (retry) mustWait();
-      onAnswer?.(answer);
+      onAnswer?.(envelope);
+    },
+    /** After a 1009: something on the way has a lower size limit than the broker, and repeating the body would close every later socket too. */
+    refuseLargest() {
+      const [largest] = [...unanswered.values()].sort((a, b) => b[1] - a[1]);
+      if (largest?.[1] >= 0) refuse(...largest, "the socket was closed over it");
     },
     /** Makes `close` wait until the returned function is called. */
     delayClose() {
@@ -731,109 +549,84 @@ function createSocket(webSocket, url, nextRef, onWritable) {
     async close() {
       socket.closing = true;
       while (closeDelays && !ended) {
-        const cancel = setTimer(socket.end, CLOSE_MS);
-        await new Promise((resolve) => wakeClose = /** @type {() => void} */
-        resolve);
+        const cancel = setTimer(end, CLOSE_MS);
+        await /** @type {Promise<void>} */
+        new Promise((resolve) => wakeClose = resolve);
         cancel();
       }
-      socket.end(true);
-    },
-    /** Only a graceful end waits for the closing handshake, which a dead socket would never finish. */
-    end(gracefully = false) {
-      if (ended) return;
-      ended = socket.closing = true;
-      wakeClose();
-      onEnd();
-      for (const timer of timers) clearTimeout(timer);
-      webSocket.onmessage = webSocket.onclose = null;
-      webSocket.onerror = () => {
-      };
-      if (gracefully) webSocket.close(1e3);
-      else if (!webSocket.terminate) webSocket.close();
-      else webSocket.terminate();
+      end(true);
     }
   };
   return socket;
+}
+function refuse(onAnswer, size, cause) {
+  onAnswer(
+    /** @type {Envelope} */
+    { code: "too_large", body: `the body is ${size} bytes long; ${cause}` }
+  );
 }
 
 // js/src/tokens.mjs
 var RENEW_EARLY_MS = 9e4;
 var MIN_RENEWAL_MS = 250;
 var ASK_MS = 1e4;
-function createTokens(source, endpoints, onUserChange, onResult) {
+function createTokens(source, endpoints, nextRef, onUserChange, onResult) {
   let user;
-  let cancelRenewal;
-  const getToken = async () => await (typeof source === "function" ? source({ endpoints: endpoints() }) : source) || "";
+  let cancelRenewal = ignore;
+  const renewable = typeof source === "function";
+  const getToken = async () => await (renewable ? source({ endpoints: endpoints() }) : source) || "";
   const failure = (cause) => Object.assign(newError("unauthorized", `cannot get a token: ${cause}`), { cause });
+  const isGuest = () => !user;
   function noteUser(token) {
-    const previous = user;
+    const previous = user ?? userOf(token);
     user = userOf(token);
-    if (previous !== void 0 && previous !== user) onUserChange();
+    if (previous !== user) onUserChange();
   }
-  async function presentNow(socket, done) {
+  function learnUser() {
+    if (user === void 0) getToken().then((token) => user ??= userOf(token), ignore);
+  }
+  function presentNow(socket, done) {
     function finish(error) {
       if (socket.closing) return;
       const expiry = claimsOf(socket.token).exp * 1e3;
-      cancelRenewal?.();
-      if (expiry && tokens.renewable) cancelRenewal = socket.setTimer(() => tokens.present(socket), renewalDelay(expiry - Date.now()));
-      onResult(socket, error);
+      cancelRenewal();
+      if (expiry && renewable) cancelRenewal = socket.setTimer(() => present(socket), renewalDelay(expiry - Date.now()));
+      onResult(error);
       done(error);
     }
-    const askedAt = socket.nextRef();
-    let token;
-    try {
-      token = await new Promise((resolve, reject) => getToken().then(resolve, reject).then(socket.setTimer(() => reject("no answer"), ASK_MS)));
-    } catch (cause) {
-      return finish(failure(cause));
-    }
-    if (socket.closing) return;
-    noteUser(token);
-    if (!token || token === socket.token) return finish();
-    const releaseSends = socket.holdSends();
-    socket.askedAt = askedAt;
-    socket.request("/multi/auth?", (answer) => {
-      const { code, max_rate: rate } = answer.query;
-      socket.askedAt = 0;
-      if (!code) socket.token = token;
-      if (rate) socket.setRate(+rate);
-      finish(code ? errorOf(answer) : void 0);
-      releaseSends();
-    }, token);
+    const askedAt = nextRef();
+    new Promise((resolve, reject) => getToken().then(resolve, reject).then(socket.setTimer(() => reject("no answer"), ASK_MS))).then((token) => {
+      if (socket.closing) return;
+      noteUser(token);
+      if (!token || token === socket.token) return finish();
+      const releaseSends = socket.hold();
+      socket.askedAt = askedAt;
+      socket.request("/multi/auth?", (answer) => {
+        socket.askedAt = 0;
+        if (!answer.code) socket.token = token;
+        finish(answer.code ? errorOf(answer) : void 0);
+        releaseSends();
+      }, { body: token });
+    }, (cause) => finish(failure(cause)));
   }
-  const tokens = {
-    /** Whether asking again may give a better token. */
-    renewable: typeof source === "function",
-    isGuest: () => !user,
-    /** Notes the user before there is a connection. Otherwise the sends that wait could go out under a later user's token. */
-    async learnUser() {
-      const first = user ?? await getToken().then(userOf, () => void 0);
-      user ??= first;
-    },
-    /**
-     * Presents a token, and new ones ahead of its expiry for as long as the socket lasts. Calls take turns, so that
-     * a slow answer of the token function cannot replace a newer one.
-     * @param {Socket} socket @returns {Promise<HermodError | undefined>} Stays pending if the socket ends first.
-     */
-    present: (socket) => socket.presented = Promise.resolve(socket.presented).then(() => new Promise((done) => presentNow(socket, done))),
-    /** @param {Socket} [socket] */
-    async refresh(socket) {
-      const error = await (socket?.presented ? Promise.race([tokens.present(socket), socket.whenEnded]) : getToken().then(noteUser, failure));
-      if (error) throw error;
-    },
-    /**
-     * Is called as a request is written. After a `forbidden`, the returned function asks for a token, and tells whether
-     * the socket then has another than the request had. Requests that were written together share one call.
-     * @param {Socket} socket
-     */
-    secondChance(socket) {
-      const { token, presented } = socket;
-      return async () => {
-        await (presented === socket.presented ? tokens.present(socket) : socket.presented);
-        return token !== socket.token;
-      };
-    }
-  };
-  return tokens;
+  function present(socket) {
+    return socket.presented = Promise.resolve(socket.presented).then(() => new Promise((done) => presentNow(socket, done)));
+  }
+  async function refresh(socket) {
+    const error = await (socket?.presented ? Promise.race([present(socket), socket.whenEnded]) : getToken().then(noteUser, failure));
+    if (error) throw error;
+  }
+  function secondChance(socket) {
+    const { token, presented } = socket;
+    return async () => {
+      await (presented === socket.presented ? present(socket) : socket.presented);
+      return token !== socket.token;
+    };
+  }
+  return (
+    /** @type {const} */
+    [renewable, present, refresh, secondChance, learnUser, isGuest]
+  );
 }
 function claimsOf(token) {
   try {
@@ -868,7 +661,7 @@ function socketURL(base, clientId) {
   return `ws${secure.toLowerCase()}://${credentials}${host}${path.replace(/\/*$/, "/multi")}?${query ? `${query}&` : ""}meta=1&client=${clientId}`;
 }
 function httpURL(url, path) {
-  return url.replace(/^ws(s?:..)(?:[^/]*@)?(.*?)\/multi\?/, `http$1$2${path.replace(/\/\./g, "%2F.")}?`);
+  return url.replace(/^ws(s?:..)(?:[^/]*@)?(.*?)\/multi(\?.*)meta=.*/, `http$1$2${path.replace(/\/\./g, "%2F.")}$3`);
 }
 function hostOf(url) {
   return BROKER_URL.exec(url)?.[3];
@@ -881,25 +674,28 @@ var FIRST_RETRY_MS = 250;
 var MAX_RETRY_MS = 1e4;
 var URGENT_RETRY_MS = 1e3;
 var WAKE_EVENTS = ["online", "visibilitychange"];
-function connect(bases, token, WebSocket, handlers) {
-  const clientId = randomId();
-  const urls = bases.map((base) => socketURL(base, clientId));
-  if (!urls.length) throw newError("bad_request", "give the broker's URL");
-  if (!WebSocket) throw newError("bad_request", "there is no global WebSocket: pass { WebSocket } from ws");
-  const { report } = handlers;
-  const features = (
-    /** @type {Feature[]} */
-    []
+function connect(urls, clientId, token, WebSocket, report, onState) {
+  const tasks = (
+    /** @type {Set<Task>} */
+    /* @__PURE__ */ new Set()
   );
-  const endpoints = () => [...new Set(features.flatMap((feature) => [...feature.wanted?.() ?? []].map(({ path, grant = path }) => decodeURIComponent(grant))))];
-  const tokens = createTokens(token, endpoints, onUserChange, onToken);
+  const tell = (hook, error) => [...tasks].flatMap((task) => task[hook]?.(
+    /** @type {HermodError} */
+    error
+  ) ?? []);
+  const onWritable = () => tell("onWritable");
+  const nextRef = () => ++lastRef;
+  const endpoints = () => [...new Set(tell("wanted"))].map(decodeURIComponent);
+  const [renewable, present, refresh, secondChance, learnUser, isGuest] = createTokens(token, endpoints, nextRef, onUserChange, onToken);
   let lastRef = 0;
   let dials = 0;
   let failures = 0;
-  let heartbeat;
+  let probe = ignore;
+  let noteLife;
+  let socket;
   let redial;
   let closed;
-  const dial = () => {
+  function dial() {
     clearTimeout(redial);
     try {
       const url = urls[dials++ % urls.length];
@@ -907,117 +703,132 @@ function connect(bases, token, WebSocket, handlers) {
         /** @type {WebSocket} */
         new WebSocket(url)
       );
-      const socket = connection.socket = createSocket(webSocket, url, connection.nextRef, onWritable);
-      socket.setTimer(() => socket.open || drop(), CONNECT_MS);
-      webSocket.onmessage = ({ data }) => receive(socket, parseEnvelope(data));
-      webSocket.onclose = ({ code }) => code === 4001 ? onRefusal(newError("unauthorized", "the token is missing, expired or revoked")) : drop("", code);
-      webSocket.onerror = (event) => socket.open || drop(
+      const dialled = socket = createSocket(webSocket, url, nextRef, onWritable);
+      dialled.setTimer(() => connection.socket || drop(), CONNECT_MS);
+      webSocket.onmessage = ({ data }) => receive(dialled, parseEnvelope(data));
+      webSocket.onclose = ({ code }) => {
+        if (code === 4001) return onRefusal(newError("unauthorized", "the token is missing, expired or revoked"));
+        drop();
+        if (code === 1009) dialled.refuseLargest();
+      };
+      webSocket.onerror = (event) => connection.socket || drop(
         /** @type {ErrorEvent} */
         event.message
       );
     } catch (error) {
       drop(error);
     }
-  };
-  function receive(socket, envelope) {
-    const { kind, path, query } = envelope;
-    heartbeat?.onEnvelope();
-    if (query.ref) {
-      socket.onAnswer(envelope);
-    } else if (kind === "hello") {
-      socket.setLimits(envelope);
-      heartbeat = startHeartbeat(socket, +query.tick, clientId, drop);
-      tokens.present(socket);
-    } else if (kind === "error" && !query.ended && !path.startsWith("/reply/")) {
-      report("error", errorOf(envelope));
+  }
+  function receive(from, envelope) {
+    const { kind, path, ref, ended, tick } = envelope;
+    noteLife?.();
+    from.receive(envelope);
+    if (ref) return;
+    if (kind === "hello") {
+      ;
+      [probe, noteLife] = startHeartbeat(from, +tick, clientId, () => connection.socket, drop);
+      present(from);
+    } else if (kind === "error" && !ended && !path.startsWith("/reply/")) {
+      report(errorOf(envelope));
     } else {
-      for (const feature of features) feature.onEnvelope?.(envelope);
+      connection.receive(envelope);
     }
   }
-  function onToken(socket, error) {
-    if (!socket.open) return error ? onRefusal(error) : open(socket);
-    if (error) report("error", error);
-  }
-  function onUserChange() {
-    for (const feature of features) feature.onUserChange?.(newError("unauthorized", "the token is for another user than this was sent by"));
-    if (connection.socket?.open) drop();
-  }
-  function open(socket) {
-    socket.open = true;
-    socket.setTimer(() => failures = 0, HEALTHY_MS);
-    for (const feature of features) feature.onOpen?.();
+  function onToken(error) {
+    if (connection.socket) return error && report(error);
+    if (error) return onRefusal(error);
+    connection.socket = socket;
+    socket?.setTimer(() => failures = 0, HEALTHY_MS);
+    tell("onClaim");
+    tell("onOpen");
     onWritable();
     setState("open");
   }
-  function onWritable() {
-    for (const feature of features) feature.onWritable?.();
+  function onUserChange() {
+    tell("onUserChange", newError("unauthorized", "the token is for another user than this was sent by"));
+    if (connection.socket) drop();
   }
-  function drop(cause, closeCode) {
-    connection.socket?.end();
-    connection.socket = void 0;
-    for (const feature of features) feature.onDrop?.(closeCode);
+  function drop(cause) {
+    clearTimeout(redial);
+    socket?.end();
+    socket = connection.socket = void 0;
+    tell("onDrop");
     if (connection.state === "closed") return;
-    if (!heartbeat && dials === urls.length) {
-      queueMicrotask(() => report("error", newError("unavailable", `cannot connect to ${urls.map(hostOf)} yet: ${cause || "no answer"}`)));
+    if (!noteLife) {
+      if (dials === urls.length) queueMicrotask(() => report(newError("unavailable", `cannot connect to ${urls.map(hostOf)} yet: ${cause || "no answer"}`)));
+      learnUser();
     }
-    if (!heartbeat) tokens.learnUser();
     const round = Math.floor(failures++ / urls.length);
-    const longest = features.some((feature) => feature.isUrgent?.()) ? URGENT_RETRY_MS : MAX_RETRY_MS;
-    redial = setTimeout(dial, Math.min(FIRST_RETRY_MS * 2 ** round, longest) * (0.5 + Math.random()));
+    redial = setTimeout(dial, Math.min(FIRST_RETRY_MS * 2 ** round, tell("isUrgent").some(Boolean) ? URGENT_RETRY_MS : MAX_RETRY_MS) * (0.5 + Math.random()));
     setState("connecting");
   }
   function wake({ type }) {
     if (type !== "online" && globalThis.document?.hidden) return;
-    if (connection.socket?.open) return heartbeat?.probe();
-    if (connection.socket && type !== "online") return;
-    connection.socket?.end();
+    if (connection.socket) return probe();
+    if (type !== "online" && socket) return;
+    socket?.end();
     failures = 0;
     dial();
   }
   function onRefusal(error) {
     if (connection.state === "closed") return drop();
-    if (tokens.renewable || error.code === "unavailable") {
+    if (renewable || error.code === "unavailable") {
       drop();
-      report("error", error);
+      report(error);
     } else {
-      connection.socket?.end(true);
-      report("error", error, shutDown(error));
+      socket?.end(true);
+      report(error, shutDown(error));
     }
   }
   function shutDown(error) {
     clearTimeout(redial);
     for (const event of WAKE_EVENTS) globalThis.removeEventListener?.(event, wake);
-    const errorHandlers = features.flatMap((feature) => feature.onClose?.(error) ?? []);
-    closed = connection.socket?.close();
+    const errorHandlers = tell("onClose", error);
+    closed = socket?.close();
     setState("closed");
     return errorHandlers;
   }
   function setState(state) {
     if (state === connection.state) return;
     connection.state = state;
-    for (const handler of handlers.get("state")) if (state === connection.state) invoke(handler, state);
+    onState?.(state);
   }
   const connection = {
     state: (
       /** @type {State} */
       "connecting"
     ),
+    /** There is one once the broker has said hello and accepted any token, so that requests may be made. */
     socket: (
       /** @type {Socket | undefined} */
       void 0
     ),
-    features,
-    tokens,
+    /** Gets what answers no request. */
+    receive: (
+      /** @type {(envelope: Envelope) => void} */
+      ignore
+    ),
+    tasks,
     report,
     drop,
-    /** Refs rise across sockets, so they also tell which of two requests was made first. */
-    nextRef: () => ++lastRef,
+    shutDown,
+    nextRef,
+    renewable,
+    secondChance,
+    refresh: () => Promise.all([refresh(socket), ...tell("onRefresh")]),
     /** Gives up the socket if it, and not the request, caused an error. @param {Envelope} answer @returns {boolean} Whether it did. */
     dropIfAtFault(answer) {
-      if (answer.query.code === "unavailable") drop();
-      else if (answer.query.code === "unauthorized" && !tokens.isGuest()) onRefusal(errorOf(answer));
-      return !connection.socket;
+      if (answer.code === "unavailable") drop();
+      else if (answer.code === "unauthorized" && !isGuest()) onRefusal(errorOf(answer));
+      else return false;
+      return true;
     },
+    wanted: () => tell("wanted"),
+    /** Opens another connection of the same client, whose token function is told this one's endpoints. @returns {unknown} */
+    connectAgain: () => connect(urls, clientId, renewable ? () => (
+      /** @type {Function} */
+      token({ endpoints: endpoints() })
+    ) : token, WebSocket, report),
     async close() {
       if (connection.state !== "closed") shutDown(newError("closed", "the client is closed"));
       await closed;
@@ -1034,11 +845,8 @@ function parseEndpoint(endpoint, options = {}) {
     /** @type {string[]} */
     /^(?:\w+:\/\/[^/]*)?([^?#]*)([^#]*)/.exec(endpoint)
   );
-  const query = (
-    /** @type {Target['query']} */
-    {}
-  );
-  for (const [name, value] of [...parseQuery(search), ...Object.entries(options)]) {
+  const query = parseQuery(search);
+  for (const [name, value] of [...Object.entries(query), ...Object.entries(options)]) {
     if (value !== void 0) query[name] = value === "0" && /^(echo|ack|latest)$/.test(name) ? false : value;
   }
   try {
@@ -1052,393 +860,238 @@ function endpointOf(route, topic) {
   return `/${route}/${topic.replace(/[%?#]/g, encodeURIComponent)}`;
 }
 
-// js/src/gets.mjs
-function createGets(connection) {
-  const pending = (
-    /** @type {Set<Get>} */
-    /* @__PURE__ */ new Set()
-  );
-  async function read(get, repeated = false) {
-    const { socket } = connection;
-    if (!socket?.open) return;
-    const { token } = socket;
-    const { signal } = get.request = new AbortController();
-    const hasNewToken = connection.tokens.secondChance(socket);
-    try {
-      const response = await fetch(`${httpURL(socket.url, get.path)}&${get.search}`, { signal, headers: token ? { Authorization: `Bearer ${token}` } : {} });
-      if (response.ok) {
-        const page = await response.json();
-        for (const item of page.values ?? page.messages) {
-          if (item.binary) item.body = Uint8Array.from(atob(item.body), (byte) => byte.charCodeAt(0));
-          delete item.binary;
-        }
-        get.resolve(page);
-      } else {
-        const [, code = "unavailable", cause = `HTTP ${response.status}`] = /^([a-z_]+): (.*)/.exec(await response.text()) ?? [];
-        if (code === "forbidden" && !repeated && await hasNewToken()) return void read(get, true);
-        get.reject(newError(code, cause, get.endpoint));
-      }
-    } catch (cause) {
-      if (signal.aborted) return;
-      get.reject(newError("unavailable", `${cause}`, get.endpoint));
-    }
-    pending.delete(get);
-  }
-  connection.features.push({
-    wanted: () => pending,
-    onOpen: () => pending.forEach((get) => read(get)),
-    onDrop: () => pending.forEach((get) => get.request?.abort()),
-    onClose: (error) => pending.forEach((get) => {
-      get.request?.abort();
-      get.reject(error);
-    })
-  });
-  return (get) => {
-    pending.add(get);
-    read(get);
+// js/src/handlers.mjs
+function createReport(handlers) {
+  return (value, own = [], event = "error") => {
+    const all = new Set([...own, ...handlers[event]].filter(Boolean));
+    if (!all.size) console.error(`Hermod ${event}:`, value);
+    for (const handler of all) invoke(handler, value);
   };
 }
-
-// js/src/job.mjs
-var MAX_DELAY_MS = 30 * 864e5;
-var MAX_REASON = 256;
-var PART_OVERHEAD2 = 128;
-var RETRY_MS = 1e3;
-function createJob(connection, name, first, worker, onEnd) {
-  const isCall = !!first.query.call;
-  const hold = worker?.hold;
-  const controller = hold && new AbortController();
-  const unconfirmed = (
-    /** @type {Set<Request>} */
-    /* @__PURE__ */ new Set()
-  );
-  let unwritten = new Set(unconfirmed);
-  let parts = 0;
-  let bytes = 0;
-  let over = false;
-  let stopTimer;
-  let settle;
-  function send(request) {
-    const { socket, envelope } = job;
-    const { verb = "touch", query = "", body } = request ?? {};
-    const allowClose = job.verdict && socket?.delayClose();
-    socket?.request(`/multi/${verb}${name}&try=${envelope.query.try}&${query}`, (answer) => {
-      const { code } = answer.query;
-      allowClose?.();
-      if (over || envelope !== job.envelope || hold && connection.dropIfAtFault(answer)) return;
-      if (hold && code === "no_storage") {
-        stopTimer?.();
-        stopTimer = socket.setTimer(job.takeBack, RETRY_MS);
-      } else if (!hold && !request) {
-        if (code === "not_found") stopTimer?.();
-      } else if (hold && (code === "not_found" || code === "forbidden")) {
-        if (!job.verdict || verb === job.verdict) job.end();
-      } else if (request) {
-        conclude(request, code ? errorOf(answer) : void 0);
-      }
-    }, body);
+async function invoke(callback, ...values) {
+  try {
+    await callback?.(...values);
+    return void 0;
+  } catch (error) {
+    const failure = error === Object(error) ? (
+      /** @type {Failure} */
+      error
+    ) : { message: error };
+    if (failure.giveBack !== true) console.error("Hermod: a callback failed:", error);
+    return failure;
   }
-  function conclude(request, error) {
-    if (!unconfirmed.delete(request)) return;
-    bytes -= request.size + PART_OVERHEAD2;
-    if (error) connection.report("error", error);
-    if (error && request.body && request.verb === "ack") job.answer("nack", error);
-    else if (request.verb !== "part") job.end(!error);
-  }
-  function add(verb, query, body) {
-    const request = { verb, query: toQuery(query), body: body.slice(), size: byteLength(body) };
-    bytes += request.size + PART_OVERHEAD2;
-    unconfirmed.add(request);
-    unwritten.add(request);
-    job.flush();
-  }
-  const job = {
-    name,
-    worker,
-    unconfirmed,
-    /** That of the latest try. */
-    envelope: first,
-    socket: (
-      /** @type {import('./socket.mjs').Socket | undefined} */
-      void 0
-    ),
-    verdict: (
-      /** @type {Verdict | undefined} */
-      void 0
-    ),
-    result: (
-      /** @type {string | Uint8Array} */
-      ""
-    ),
-    signal: (
-      /** @type {AbortSignal} */
-      controller && controller.signal
-    ),
-    whenEnded: new Promise((resolve) => settle = resolve),
-    /** Goes on with a try on the present socket. It keeps touching, or the broker would give a long job to another worker. */
-    attach(envelope = first) {
-      job.envelope = envelope;
-      job.socket = connection.socket;
-      unwritten = new Set(unconfirmed);
-      stopTimer?.();
-      stopTimer = worker && job.socket?.setTimer(send, worker.timeout / 3, true);
-    },
-    takeBack() {
-      job.attach(job.envelope);
-      send();
-      job.flush();
-    },
-    flush() {
-      const { socket } = job;
-      if (!socket) return;
-      for (const request of unwritten) {
-        const { verb, size } = request;
-        if (verb === "part" && !(job.verdict && socket.closing) && !socket.canSend()) break;
-        unwritten.delete(request);
-        if (request.tooLarge || verb !== "nack" && size > socket.maxBody) {
-          conclude(request, newError("too_large", `a ${verb === "ack" ? "result" : verb} of ${size} bytes is too large`));
-        } else {
-          if (verb !== "part") stopTimer?.();
-          send(request);
-        }
-      }
-    },
-    /** @param {unknown} part */
-    write(part) {
-      const body = toBody(part);
-      if (!isCall || over || job.verdict) return;
-      if (bytes > MAX_BYTES) throw newError("too_many", "too many parts are waiting");
-      add("part", { n: ++parts }, body);
-    },
-    /** @param {Verdict} verdict @param {Failure} [failure] */
-    answer(verdict, { message = "", final, delay } = {}) {
-      if (over) return;
-      job.verdict = verdict;
-      const pause = typeof delay === "number" && delay >= 0 && Math.min(Math.ceil(delay), MAX_DELAY_MS);
-      const query = { final: final === true, delay: pause, n: isCall && verdict !== "return" && parts };
-      add(verdict, query, verdict === "ack" ? job.result : String(message).slice(0, MAX_REASON));
-      if (!hold && !job.socket) job.end();
-    },
-    /** The job is answered, or is no longer this client's. @param {boolean} [confirmed] */
-    end(confirmed) {
-      if (over) return;
-      over = true;
-      stopTimer?.();
-      unwritten.clear();
-      worker?.waiting.delete(job);
-      onEnd(confirmed);
-      settle();
-      if (controller && !job.verdict) controller.abort();
-    }
-  };
-  return job;
 }
 
-// js/src/jobs.mjs
-var JOB_TIMEOUT_MS = 3e4;
-var SMALL_BODY = 1024;
-function newWorker(run, prefetch, timeout, hold) {
-  return { run, prefetch: prefetch || 1, timeout: timeout || JOB_TIMEOUT_MS, hold, waiting: /* @__PURE__ */ new Set(), running: /* @__PURE__ */ new Set(), started: /* @__PURE__ */ new Set() };
+// js/src/ids.mjs
+var MAX_RECENT = 1024;
+function randomId() {
+  const words = new Uint32Array(4).map((_, i) => i ? Math.random() * 2 ** 32 : Date.now());
+  globalThis.crypto?.getRandomValues(words);
+  return `${words.join("-")}-`;
 }
-function createJobs(connection) {
-  const byName = (
-    /** @type {Map<string, Job>} */
-    /* @__PURE__ */ new Map()
-  );
-  const done = (
-    /** @type {Set<string>} */
-    /* @__PURE__ */ new Set()
-  );
-  const nameOf = ({ path, query }) => `${path}?id=${query.id}`;
-  const flush = () => byName.forEach((job) => job.flush());
-  function runNext(worker) {
-    for (const job of worker.waiting) {
-      if (worker.running.size >= worker.prefetch) return;
-      if (worker.running.has(job.name)) continue;
-      const started = run(worker, job).then(() => void worker.started.delete(started));
-      worker.started.add(started);
-    }
+function remember(ids, id) {
+  if (ids.has(id)) return false;
+  if (ids.add(id).size > MAX_RECENT) {
+    const [oldest] = ids;
+    ids.delete(oldest);
   }
-  async function run(worker, job) {
-    worker.waiting.delete(job);
-    worker.running.add(job.name);
-    const outcomes = await Promise.all(worker.run(job.envelope, job));
-    worker.running.delete(job.name);
-    const failure = outcomes.find((thrown) => thrown && thrown.giveBack !== true);
-    job.answer(failure ? "nack" : outcomes.some(Boolean) ? "return" : "ack", failure);
-    runNext(worker);
-    await job.whenEnded;
-  }
-  connection.features.push({
-    wanted: () => [...byName.values()].map((job) => job.envelope),
-    // a job can outlast its subscription
-    isUrgent: () => [...byName.values()].some((job) => job.worker?.hold),
-    // This comes before the pulls, so that the broker counts these jobs toward prefetch.
-    onOpen: () => byName.forEach((job) => job.worker?.hold && job.takeBack()),
-    onWritable: flush,
-    onEnvelope(envelope) {
-      if (envelope.kind === "cancelled") byName.get(nameOf(envelope))?.end();
-    },
-    onDrop(closeCode) {
-      if (closeCode === 1009) {
-        const [largest] = [...byName.values()].flatMap((job) => [...job.unconfirmed]).sort((a, b) => b.size - a.size);
-        if (largest?.size > SMALL_BODY) largest.tooLarge = true;
-      }
-      for (const job of byName.values()) {
-        job.socket = void 0;
-        if (!job.worker?.hold && (job.verdict || job.worker?.waiting.has(job))) job.end();
-      }
-    },
-    onClose() {
-      const { socket } = connection;
-      if (byName.size && socket?.open) {
-        const allowClose = socket.delayClose();
-        setTimeout(() => (flush(), allowClose()));
-      }
-      Promise.resolve(socket?.whenEnded).then(() => byName.forEach((job) => job.end()));
-    }
-  });
-  return {
-    /** @param {Envelope} envelope @param {Worker} [worker] None if its subscription has stopped. */
-    add(envelope, worker) {
-      const name = nameOf(envelope);
-      const known = byName.get(name);
-      if (known && (known.verdict ?? "ack") === "ack") {
-        known.attach(envelope);
-        return known.flush();
-      }
-      known?.end();
-      const job = createJob(connection, name, envelope, worker, (confirmed) => {
-        byName.delete(name);
-        if (confirmed) done.delete(name);
-        else if (job.verdict === "ack" && !(worker?.hold && envelope.query.call)) remember(done, name);
-      });
-      byName.set(name, job);
-      job.attach(envelope);
-      if (done.has(name)) return job.answer("ack");
-      if (!worker) return job.answer("return");
-      worker.waiting.add(job);
-      runNext(worker);
-    },
-    /** Each returned job goes to the front of its queue, so they keep their order only if the last goes first. @param {Worker} worker */
-    giveBack(worker) {
-      for (const job of [...worker.waiting].reverse()) job.answer("return");
-      worker.waiting.clear();
-    }
-  };
+  return true;
 }
 
-// js/src/joins.mjs
+// js/src/membership.mjs
 var MAX_BODY = 4096;
 var MAX_UNANSWERED = 3;
-function createJoins(connection) {
-  const byPath = (
-    /** @type {Map<string, Join>} */
-    /* @__PURE__ */ new Map()
+function join(connection, subscriptions, target, first, onError) {
+  function check(value) {
+    const body2 = toBody(value);
+    if (byteLength(body2) > MAX_BODY) throw newError("too_large", `the limit is ${MAX_BODY} bytes`, target.endpoint);
+    return body2;
+  }
+  function show(newest) {
+    sub.body = newest;
+    sub.onWritable?.();
+  }
+  const body = check(first);
+  const listener = { onError, onReady: () => sub.onWritable?.() };
+  const leave = subscriptions.add(target, listener, (made) => writeUpdates(connection, made, target, body));
+  const sub = (
+    /** @type {Subscription} */
+    subscriptions.byPath.get(target.path)
   );
-  function write(join) {
+  show(body);
+  return { update: (value) => void (sub.listeners.has(listener) && show(check(value))), leave };
+}
+function writeUpdates(connection, sub, { endpoint, path }, first) {
+  let written;
+  let unanswered = 0;
+  function write() {
     const { socket } = connection;
-    const stays = join.holders.size;
-    if (join.sent || byPath.get(join.path) !== join || join.unanswered >= MAX_UNANSWERED || !socket?.open || !socket.canSend()) return;
-    const ref = connection.nextRef();
-    const hasNewToken = connection.tokens.secondChance(socket);
-    join.sent = true;
-    join.unanswered++;
-    socket.send(ref, toFrame(`${stays ? "" : "/multi/stop"}${join.path}?ref=${ref}\r
-`, stays && join.body || ""), (answer) => {
-      join.unanswered--;
-      if (answer.query.retry) join.sent = false;
-      else if (!answer.query.code) join.wasForbidden = false;
-      else if (!connection.dropIfAtFault(answer)) refuse(join, answer, hasNewToken);
-      if (!stays && join.sent && !join.unanswered && !join.holders.size) forget(join);
-      write(join);
-    });
+    if (written === sub.body || !(sub.ready || sub.refusal) || !sub.listeners.size || unanswered >= MAX_UNANSWERED || !socket?.canSend()) return;
+    unanswered++;
+    socket.send(`${path}?`, (answer) => {
+      const { code, retry } = answer;
+      unanswered--;
+      if (retry) written = void 0;
+      else if (code && code !== "forbidden" && !connection.dropIfAtFault(answer)) connection.report(errorOf(answer, endpoint), sub.handlers("onError"));
+      write();
+    }, { body: written = sub.body });
   }
-  async function refuse(join, answer, hasNewToken) {
-    const isForbidden = answer.query.code === "forbidden";
-    if (isForbidden && !join.wasForbidden && await hasNewToken()) {
-      join.wasForbidden = true;
-      join.sent = false;
-      return write(join);
-    }
-    const handlers = [...join.holders].map((holder) => holder.onError);
-    if (!handlers.length) return;
-    if (isForbidden) forget(join);
-    connection.report("error", errorOf(answer, join.endpoint), handlers);
-  }
-  function forget(join) {
-    join.holders.clear();
-    if (byPath.get(join.path) === join) byPath.delete(join.path);
-  }
-  connection.features.push({
-    wanted: () => [...byPath.values()].filter((join) => join.holders.size),
-    onOpen: () => byPath.forEach(write),
-    onWritable: () => byPath.forEach(write),
-    onEnvelope(envelope) {
-      const { socket, tokens } = connection;
-      const join = byPath.get(envelope.path);
-      if (join && socket) refuse(join, envelope, tokens.secondChance(socket));
-    },
-    onDrop: () => byPath.forEach((join) => Object.assign(join, { sent: false, unanswered: 0 })),
-    onClose: () => [...byPath.values()].flatMap((join) => [...join.holders].map((holder) => holder.onError))
-  });
-  return function add({ endpoint, path }, first, onError) {
-    const holder = { onError };
-    const join = byPath.get(path) ?? { endpoint, path, holders: /* @__PURE__ */ new Set(), unanswered: 0 };
-    checkLength(path, endpoint);
-    setBody(join, first);
-    byPath.set(path, join);
-    join.holders.add(holder);
-    write(join);
-    return {
-      update(body) {
-        if (!join.holders.has(holder)) return;
-        setBody(join, body);
-        write(join);
-      },
-      leave() {
-        if (!join.holders.delete(holder) || join.holders.size) return;
-        join.sent = false;
-        write(join);
-      }
-    };
+  sub.body = first;
+  sub.onWritable = write;
+  sub.onStart = () => {
+    written = sub.body;
+    unanswered = 0;
   };
 }
-function setBody(join, value) {
-  const body = toBody(value);
-  if (byteLength(body) > MAX_BODY) throw newError("too_large", `the limit is ${MAX_BODY} bytes`, join.endpoint);
-  join.body = body.slice();
-  join.sent = false;
+
+// js/src/pages.mjs
+function readPage(connection, { endpoint, path, query }) {
+  let task;
+  return new Promise((resolve, reject) => {
+    let controller;
+    async function read(repeated = false) {
+      const { socket } = connection;
+      if (!socket) return;
+      const { token } = socket;
+      const { signal } = controller = new AbortController();
+      const hasNewToken = connection.secondChance(socket);
+      try {
+        const response = await fetch(httpURL(socket.url, path) + toQuery(query), { signal, headers: token ? { Authorization: `Bearer ${token}` } : {} });
+        const text = await response.text();
+        if (response.ok) return resolve(JSON.parse(text, decodeItem));
+        const [, code = "unavailable", cause = `HTTP ${response.status}`] = /^([a-z_]+): (.*)/.exec(text) ?? [];
+        if (code === "forbidden" && !repeated && await hasNewToken()) read(true);
+        else reject(newError(code, cause, endpoint));
+      } catch (cause) {
+        if (!signal.aborted) reject(newError("unavailable", `${cause}`, endpoint));
+      }
+    }
+    task = {
+      wanted: () => path,
+      onOpen: () => void read(),
+      onDrop: () => controller?.abort(),
+      onClose(error) {
+        controller?.abort();
+        reject(error);
+      }
+    };
+    connection.tasks.add(task);
+    read();
+  }).finally(() => connection.tasks.delete(task));
+}
+function decodeItem(_, value) {
+  if (!value?.binary) return value;
+  delete value.binary;
+  return { ...value, body: toBytes(atob(value.body)) };
+}
+
+// js/src/sends.mjs
+var MAX_SENDS = 1e4;
+var RESEND_MS = 9e4;
+var PARAMETERS = ["ttl", "if", "delete", "tree", "delay", "tries", "wait", "for"];
+function createSends(connection) {
+  const keyPrefix = randomId();
+  const holds = (
+    /** @type {Set<number>} */
+    /* @__PURE__ */ new Set()
+  );
+  const pending = (
+    /** @type {Set<Send>} */
+    /* @__PURE__ */ new Set()
+  );
+  let unwritten = new Set(pending);
+  let outOfOrder = false;
+  let pendingBytes = 0;
+  function flush() {
+    const { socket } = connection;
+    if (outOfOrder) unwritten = new Set([...pending].filter((send) => unwritten.has(send)));
+    outOfOrder = false;
+    const [firstHold] = holds;
+    for (const send of unwritten) {
+      if (firstHold < send.ref || !socket?.canSend()) break;
+      send.write(socket);
+    }
+  }
+  function add({ endpoint, path, query }, value, resolve, reject, verb = "") {
+    const body = toBody(value);
+    const size = byteLength(body);
+    if (pending.size >= MAX_SENDS || pending.size && pendingBytes + size > MAX_BYTES) throw newError("too_many", "too many sends are waiting", endpoint);
+    const ref = connection.nextRef();
+    const parameters = PARAMETERS.map((name) => name in query ? `${name}=${encodeURIComponent(query[name])}&` : "").join("");
+    const line = `${verb}${path}?${parameters}${toQuery({ key: query.key || keyPrefix + ref, join: 0 })}`;
+    checkLength(line, endpoint);
+    let firstWritten = Infinity;
+    let wasForbidden = false;
+    function remove() {
+      if (pending.delete(send)) pendingBytes -= size;
+      unwritten.delete(send);
+    }
+    function fail(error) {
+      connection.socket?.cancel(ref);
+      remove();
+      reject(error);
+    }
+    function write(socket) {
+      if (Date.now() - firstWritten >= RESEND_MS) return fail(newError("unavailable", "no answer: the broker may or may not have this message", endpoint));
+      if (!socket) return;
+      const before = firstWritten;
+      const hasNewToken = connection.secondChance(socket);
+      function putBack() {
+        firstWritten = before;
+        unwritten.add(send);
+        outOfOrder = true;
+      }
+      firstWritten = Math.min(before, Date.now());
+      unwritten.delete(send);
+      socket.send(line, async (answer) => {
+        const { code, retry, id } = answer;
+        if (retry) {
+          putBack();
+        } else if (!code) {
+          remove();
+          resolve({ id });
+        } else if (code === "forbidden" && !wasForbidden) {
+          wasForbidden = true;
+          const releaseSends = socket.hold();
+          if (await hasNewToken()) putBack();
+          else fail(errorOf(answer, endpoint));
+          releaseSends();
+        } else if (!connection.dropIfAtFault(answer)) {
+          fail(errorOf(answer, endpoint));
+        }
+      }, { ref, body, size });
+    }
+    const send = { ref, path, write, reject: fail };
+    pendingBytes += size;
+    pending.add(send);
+    unwritten.add(send);
+    flush();
+  }
+  function hold() {
+    const ref = connection.nextRef();
+    holds.add(ref);
+    return () => void (holds.delete(ref) && flush());
+  }
+  const failAll = (error) => pending.forEach((send) => send.reject(error));
+  connection.tasks.add({
+    wanted: () => [...pending].map((send) => send.path),
+    onWritable: flush,
+    onDrop() {
+      unwritten = new Set(pending);
+      pending.forEach((send) => send.write());
+    },
+    onUserChange: failAll,
+    onClose: failAll
+  });
+  return (
+    /** @type {const} */
+    [add, hold]
+  );
 }
 
 // js/src/subscription.mjs
-function toMessage({ query }) {
-  const message = (
-    /** @type {Message} */
-    { id: query.id, ts: +query.ts, topic: query.topic }
-  );
-  if (query.from) message.from = query.from;
-  if (query.try) message.try = +query.try;
-  if (query.reason) message.reason = query.reason;
-  if (query.gone) message.gone = true;
-  return message;
-}
-function runWork(work) {
-  return (envelope, job) => [invoke(async () => {
-    const { signal, write } = job;
-    try {
-      const result = await work(envelope.body, { ...toMessage(envelope), try: +envelope.query.try, signal, write });
-      if (envelope.query.call) job.result = toBody(result ?? "");
-    } catch (error) {
-      if (!signal.aborted) throw error;
-    }
-  })];
-}
-function createSubscription({ endpoint, path, query: { after, since, last, latest, echo, ack, prefetch = 1, timeout = JOB_TIMEOUT_MS } }, work) {
-  const worker = path.startsWith("/pull/") ? newWorker(work ? runWork(work) : run, prefetch, timeout, !!work) : void 0;
-  const options = toQuery({ echo: !!echo, hold: !!work, ...(ack ?? worker) && { ack: ack ?? true, prefetch, timeout } });
-  const backlog = toQuery({ after, since: since instanceof Date ? +since : since, last, latest });
-  checkLength(path + options + backlog, endpoint);
+function createSubscription(connection, byPath, { endpoint, path }, options, backlog, onEnd) {
+  const { report } = connection;
   const listeners = (
     /** @type {Set<Listener>} */
     /* @__PURE__ */ new Set()
@@ -1447,6 +1100,7 @@ function createSubscription({ endpoint, path, query: { after, since, last, lates
     /** @type {Set<string>} */
     /* @__PURE__ */ new Set()
   );
+  const handlers = (name) => [...listeners].map((listener) => listener[name]);
   let resumed = false;
   let mayBePartial = /^(last|latest)=/.test(backlog);
   function eachListener(visit) {
@@ -1461,78 +1115,133 @@ function createSubscription({ endpoint, path, query: { after, since, last, lates
     eachListener(({ callback }) => outcomes.has(callback) || outcomes.set(callback, invoke(callback, envelope.body, message)));
     return [...outcomes.values()];
   }
-  const sub = {
-    endpoint,
-    path,
+  function start(repeated = false) {
+    const { socket } = connection;
+    if (!socket || socket.stopping.has(path) || sub.idle) return;
+    const hasNewToken = !repeated && connection.secondChance(socket);
+    resumed = !!sub.position;
+    sub.refusal = void 0;
+    sub.onStart?.();
+    sub.ref = socket.request(`${path}?${options}${resumed ? `after=${sub.position}&` : sub.backlog}`, (answer) => {
+      if (listeners.size) answer.code ? refuse2(answer, hasNewToken) : sub.confirm(answer);
+    }, { body: sub.body });
+  }
+  async function refuse2(answer, hasNewToken) {
+    if (!answer.ended && connection.dropIfAtFault(answer)) return;
+    const error = errorOf(answer, endpoint);
+    const isForbidden = answer.code === "forbidden";
+    sub.ready = false;
+    const repeat = isForbidden && hasNewToken && await hasNewToken();
+    if (!listeners.size) return;
+    if (repeat) return start(true);
+    const isKept = sub.body === void 0 ? answer.code === "unauthorized" && connection.renewable && !sub.follow : !isForbidden;
+    if (!isKept) return report(error, end(error));
+    sub.refusal = error;
+    sub.releaseSends();
+    report(error, handlers("onError"));
+  }
+  function stop() {
+    const { socket } = connection;
+    if (!socket || socket.stopping.has(path) || sub.idle) return;
+    socket.stopping.add(path);
+    socket.cancel(sub.ref);
+    const allowClose = sub.worker && socket.delayClose();
+    socket.request(`/multi/stop${path}?`, ({ code }) => {
+      allowClose?.();
+      if (code && code !== "bad_request") return connection.drop();
+      socket.stopping.delete(path);
+      byPath.get(path)?.start();
+    });
+  }
+  function end(error) {
+    const errorHandlers = handlers("onError");
+    listeners.clear();
+    byPath.delete(path);
+    connection.tasks.delete(sub);
+    sub.onEnd?.(error);
+    sub.releaseSends();
+    onEnd();
+    return errorHandlers;
+  }
+  const base = {
     options,
     backlog,
-    worker,
     listeners,
+    handlers,
     run,
     eachListener,
-    position: "",
-    /** The ref of its latest subscribe request. */
+    start,
+    /** That of its latest subscribe request. */
     ref: 0,
-    /** Whether it has caught up on this socket. Before that, taking a tick's position would skip the rest of its backlog. */
-    ready: false,
-    /** Only on /reply: the broker does not have it, and is to be asked neither to start nor to stop it. */
-    idle: false,
-    /** Why this socket, a guest's, may not have it. */
-    refusal: (
-      /** @type {HermodError | undefined} */
-      void 0
-    ),
-    releaseSends: () => {
+    releaseSends: ignore,
+    wanted: () => path,
+    // A membership goes first, so that a list finds the client itself.
+    onClaim: () => void (sub.body !== void 0 && start()),
+    onOpen: () => void (sub.body === void 0 && start()),
+    onDrop: () => void (sub.ready = false),
+    /** @param {HermodError} error */
+    onClose(error) {
+      if (sub.worker) stop();
+      return end(error);
     },
-    /** On /get and /who, the broker starts over with all values. On /reply, parts are missing. */
-    reset: (
-      /** @type {(() => void) | undefined} */
-      void 0
-    ),
-    /** Only on /get and /who: gives a later listener the values that the others have. */
-    catchUp: (
-      /** @type {((listener: Listener) => void) | undefined} */
-      void 0
-    ),
-    handlers: (name) => [...listeners].map((listener) => listener[name]),
-    /** Returns the line of a subscribe request that goes on from its position, if it has one. */
-    start() {
-      resumed = !!sub.position;
-      sub.refusal = void 0;
-      return `${path}?${options}${resumed ? `after=${sub.position}&` : sub.backlog}`;
+    /** @param {Listener} listener */
+    remove(listener) {
+      if (!listeners.delete(listener) || listeners.size) return;
+      stop();
+      end();
     },
-    /** @param {Envelope} ok The answer to that request. */
-    confirm({ query }) {
-      const partial = query.partial === "1" || resumed && mayBePartial;
+    /** @param {Envelope} ok */
+    confirm({ id, partial: isShort }) {
+      const partial = isShort === "1" || resumed && mayBePartial;
       mayBePartial = false;
       sub.ready = true;
-      sub.advance(query.id);
+      sub.advance(id);
       eachListener((listener) => invoke(listener.onReady, { partial }));
     },
     /** @param {string} [id] */
     advance(id) {
-      if (!id || worker) return;
+      if (!id || sub.worker) return;
       sub.position = id;
       sub.releaseSends();
     },
     /** Passes a message on, unless a resume has brought it a second time. @param {Envelope} envelope */
     deliver(envelope) {
-      sub.advance(envelope.query.id);
-      if (remember(seen, envelope.query.id)) run(envelope);
+      sub.advance(envelope.id);
+      if (remember(seen, envelope.id)) run(envelope);
+    },
+    /** @param {Envelope} envelope */
+    receive(envelope) {
+      const { kind, id, reason, body } = envelope;
+      const { socket } = connection;
+      if (!kind) {
+        sub.deliver(envelope);
+      } else if (kind === "tick" || kind === "at") {
+        if (sub.ready && !sub.reset) sub.advance(id);
+      } else if (kind === "ok" && sub.reset) {
+        sub.confirm(envelope);
+      } else if (kind === "lost") {
+        sub.reset?.();
+        if ([...listeners].some((listener) => listener.callback)) report({ endpoint, reason, message: body }, handlers("onLost"), "lost");
+      } else if (kind === "error") {
+        refuse2(envelope, socket && sub.ref > socket.askedAt && connection.secondChance(socket));
+      }
     }
   };
-  return sub;
+  const sub = (
+    /** @type {typeof base & Kind} */
+    base
+  );
+  return base;
 }
 
 // js/src/values.mjs
 var COPIES_PER_MS = 1e3;
-function keepValues(sub) {
-  const { start, confirm } = sub;
+function keepValues(sub, isWho) {
+  const { confirm } = sub;
   const values = (
     /** @type {Map<string, Partial<Value & Member>>} */
     /* @__PURE__ */ new Map()
   );
-  const isWho = sub.path.startsWith("/who/");
   let changed = (
     /** @type {Set<string>} */
     /* @__PURE__ */ new Set()
@@ -1543,7 +1252,7 @@ function keepValues(sub) {
   );
   let replacing = !sub.backlog;
   let loaded = false;
-  const show = ({ onValues }, topics) => onValues && invoke(onValues, new Map(values), new Set(topics));
+  const show = ({ onChange }, topics) => onChange && invoke(onChange, new Map(values), new Set(topics));
   function showChanges() {
     if (loaded && !changed.size) return;
     const topics = changed;
@@ -1552,7 +1261,7 @@ function keepValues(sub) {
     sub.eachListener((listener) => show(listener, topics));
   }
   function apply(envelope) {
-    const { body, query: { member } } = envelope;
+    const { body, member } = envelope;
     const { topic, gone, id, ts, ...from } = toMessage(envelope);
     const key = member ?? topic;
     const old = values.get(key);
@@ -1563,17 +1272,14 @@ function keepValues(sub) {
     }
     sub.run(envelope);
   }
-  sub.start = () => {
-    listing = [];
-    return start();
-  };
+  sub.onStart = () => void (listing = []);
   sub.deliver = (envelope) => {
     if (!sub.ready) return void listing.push(envelope);
-    sub.advance(envelope.query.id);
+    sub.advance(envelope.id);
     apply(envelope);
   };
   sub.confirm = (ok) => {
-    const staying = new Set(listing.map(({ query }) => query.member));
+    const staying = new Set(listing.map(({ member }) => member));
     if (replacing) {
       for (const key of values.keys()) if (!staying.has(key) && values.delete(key)) changed.add(key);
     }
@@ -1595,57 +1301,257 @@ function keepValues(sub) {
   };
 }
 
+// js/src/job.mjs
+var MAX_DELAY_MS = 30 * 864e5;
+var MAX_REASON = 256;
+var RETRY_MS = 1e3;
+function createJob(connection, name, first, worker, onEnd) {
+  const hold = worker?.hold;
+  const controller = hold ? new AbortController() : void 0;
+  const unconfirmed = (
+    /** @type {Set<Request>} */
+    /* @__PURE__ */ new Set()
+  );
+  let unwritten = new Set(unconfirmed);
+  let socket;
+  let parts = 0;
+  let bytes = 0;
+  let over = false;
+  let stopTimer = ignore;
+  let settle = ignore;
+  function send(request = { verb: "touch" }) {
+    const { envelope } = job;
+    const { verb, query = "" } = request;
+    const allowClose = job.verdict && socket?.delayClose();
+    socket?.request(`/multi/${verb}${name}&try=${envelope.try}&${query}`, (answer) => {
+      const { code } = answer;
+      allowClose?.();
+      if (over || envelope !== job.envelope || hold && connection.dropIfAtFault(answer)) return;
+      if (hold && code === "no_storage") {
+        stopTimer();
+        stopTimer = socket?.setTimer(takeBack, RETRY_MS) ?? ignore;
+      } else if (hold && (code === "not_found" || code === "forbidden")) {
+        if (!job.verdict || verb === job.verdict) end();
+      } else if (unconfirmed.delete(request)) {
+        const error = code && errorOf(answer);
+        bytes -= (request.size ?? 0) + PART_OVERHEAD;
+        if (error) connection.report(error);
+        if (error && request.body && verb === "ack") conclude("nack", error);
+        else if (verb !== "part") end(!error);
+      } else if (code === "not_found") {
+        stopTimer();
+      }
+    }, request);
+  }
+  function attach(envelope) {
+    job.envelope = envelope;
+    socket = connection.socket;
+    unwritten = new Set(unconfirmed);
+    stopTimer();
+    if (worker && socket) stopTimer = socket.setTimer(send, worker.timeout / 3, true);
+  }
+  function takeBack() {
+    attach(job.envelope);
+    send();
+    flush();
+  }
+  function flush() {
+    for (const request of unwritten) {
+      const isPart = request.verb === "part";
+      if (!socket || isPart && !(job.verdict && socket.closing) && !socket.canSend()) break;
+      unwritten.delete(request);
+      if (!isPart) stopTimer();
+      send(request);
+    }
+  }
+  function add(verb, query, body) {
+    const request = { verb, query: toQuery(query), body, size: verb === "nack" ? void 0 : byteLength(body) };
+    bytes += (request.size ?? 0) + PART_OVERHEAD;
+    unconfirmed.add(request);
+    unwritten.add(request);
+    flush();
+  }
+  function conclude(verdict, { message = "", final, delay } = {}) {
+    if (over) return;
+    job.verdict = verdict;
+    const pause = typeof delay === "number" && delay >= 0 && Math.min(Math.ceil(delay), MAX_DELAY_MS);
+    const query = { final: final === true, delay: pause, n: first.call && verdict !== "return" && parts };
+    add(verdict, query, verdict === "ack" ? job.result : String(message).slice(0, MAX_REASON));
+    if (!hold && !socket) end();
+  }
+  function end(confirmed) {
+    if (over) return;
+    over = true;
+    stopTimer();
+    unwritten.clear();
+    worker?.waiting.delete(job);
+    connection.tasks.delete(job);
+    onEnd(confirmed);
+    settle();
+    if (!job.verdict) controller?.abort();
+  }
+  const job = {
+    name,
+    attach,
+    conclude,
+    end,
+    /** That of the latest try. */
+    envelope: first,
+    verdict: (
+      /** @type {Verdict | undefined} */
+      void 0
+    ),
+    result: (
+      /** @type {Body} */
+      ""
+    ),
+    signal: (
+      /** @type {AbortSignal} */
+      controller?.signal
+    ),
+    whenEnded: (
+      /** @type {Promise<void>} */
+      new Promise((resolve) => settle = resolve)
+    ),
+    /** @param {unknown} part */
+    write(part) {
+      const body = toBody(part);
+      if (!first.call || over || job.verdict) return;
+      if (bytes > MAX_BYTES) throw newError("too_many", "too many parts are waiting");
+      add("part", { n: ++parts }, body);
+    },
+    wanted: () => first.path,
+    // a job can outlast its subscription
+    isUrgent: () => hold,
+    onClaim: () => void (hold && takeBack()),
+    // before the pull, so that the broker counts the job toward prefetch
+    onWritable: flush,
+    onDrop() {
+      socket = void 0;
+      if (!hold && (job.verdict || worker?.waiting.has(job))) end();
+    },
+    onClose() {
+      const allowClose = socket?.delayClose();
+      setTimeout(() => (flush(), allowClose?.()));
+      Promise.resolve(connection.socket?.whenEnded).then(() => end());
+    }
+  };
+  connection.tasks.add(job);
+  attach(first);
+  return job;
+}
+
+// js/src/worker.mjs
+function createJobs(connection) {
+  const byName = (
+    /** @type {Map<string, Job>} */
+    /* @__PURE__ */ new Map()
+  );
+  const done = (
+    /** @type {Set<string>} */
+    /* @__PURE__ */ new Set()
+  );
+  return function receiveJob(envelope, worker) {
+    const name = `${envelope.path}?id=${envelope.id}`;
+    const known = byName.get(name);
+    if (envelope.kind) return known?.end();
+    if (known && (known.verdict ?? "ack") === "ack") {
+      known.attach(envelope);
+      return known.onWritable();
+    }
+    known?.end();
+    const job = createJob(connection, name, envelope, worker, (confirmed) => {
+      byName.delete(name);
+      if (confirmed) done.delete(name);
+      else if (job.verdict === "ack" && !(worker?.hold && envelope.call)) remember(done, name);
+    });
+    byName.set(name, job);
+    if (done.has(name)) return job.conclude("ack");
+    if (!worker) return job.conclude("return");
+    worker.waiting.add(job);
+    worker.runNext();
+  };
+}
+function addWorker(sub, prefetch, timeout, work) {
+  const waiting = (
+    /** @type {Set<Job>} */
+    /* @__PURE__ */ new Set()
+  );
+  const started = (
+    /** @type {Worker['started']} */
+    /* @__PURE__ */ new Set()
+  );
+  const running = (
+    /** @type {Set<string>} */
+    /* @__PURE__ */ new Set()
+  );
+  function runNext() {
+    for (const job of waiting) {
+      if (running.size >= prefetch) return;
+      if (running.has(job.name)) continue;
+      const finished = run(job).then(() => started.delete(finished));
+      started.add(finished);
+    }
+  }
+  async function run(job) {
+    waiting.delete(job);
+    running.add(job.name);
+    const outcomes = await Promise.all(work ? [invoke(runWork, work, job)] : sub.run(job.envelope));
+    running.delete(job.name);
+    const failure = outcomes.find((thrown) => thrown && thrown.giveBack !== true);
+    job.conclude(failure ? "nack" : outcomes.some(Boolean) ? "return" : "ack", failure);
+    runNext();
+    await job.whenEnded;
+  }
+  sub.worker = { timeout, hold: !!work, waiting, started, runNext };
+  sub.onEnd = () => {
+    for (const job of [...waiting].reverse()) job.conclude("return");
+    waiting.clear();
+  };
+}
+async function runWork(work, job) {
+  const { envelope, signal, write } = job;
+  try {
+    const result = await work(
+      envelope.body,
+      /** @type {import('../client.mjs').Job} */
+      { ...toMessage(envelope), signal, write }
+    );
+    if (envelope.call) job.result = toBody(result ?? "");
+  } catch (error) {
+    if (!signal.aborted) throw error;
+  }
+}
+
 // js/src/subscriptions.mjs
-function createSubscriptions(connection, sends, jobs) {
-  const { report } = connection;
+var JOB_TIMEOUT_MS = 3e4;
+var MAX_SPARES = 8;
+function createSubscriptions(connection, holdSends, onEmpty = ignore, depth = 0) {
   const byPath = (
     /** @type {Map<string, Subscription>} */
     /* @__PURE__ */ new Map()
   );
-  const stopping = /* @__PURE__ */ new Set();
-  function subscribe(sub, repeated = false) {
-    const { socket } = connection;
-    if (!socket?.open || stopping.has(sub.path) || sub.idle) return;
-    const hasNewToken = connection.tokens.secondChance(socket);
-    sub.ref = socket.request(sub.start(), (answer) => {
-      if (!sub.listeners.size || connection.dropIfAtFault(answer)) return;
-      if (!answer.query.code) return sub.confirm(answer);
-      const error = errorOf(answer, sub.endpoint);
-      if (error.code === "forbidden" && !repeated) return repeatOrEnd(sub, error, hasNewToken());
-      if (error.code !== "unauthorized" || !connection.tokens.renewable) return report("error", error, forget(sub));
-      sub.refusal = error;
-      sub.releaseSends();
-      report("error", error, sub.handlers("onError"));
+  const receiveJob = createJobs(connection);
+  const checkEmpty = () => queueMicrotask(() => byPath.size || spare || onEmpty());
+  let spare;
+  function openSpare() {
+    const other = (
+      /** @type {Connection} */
+      connection.connectAgain()
+    );
+    const subscriptions = createSubscriptions(other, holdSends, other.close, depth + 1);
+    const task = { wanted: other.wanted, onRefresh: other.refresh, onUserChange: other.drop, onClose: other.shutDown };
+    connection.tasks.add(task);
+    other.tasks.add({
+      // If the broker has no room for the spare, sends must not wait for it.
+      onDrop: () => connection.socket && subscriptions.byPath.forEach((sub) => sub.releaseSends()),
+      onClose() {
+        connection.tasks.delete(task);
+        spare = void 0;
+        checkEmpty();
+      }
     });
-  }
-  async function repeatOrEnd(sub, error, hasNewToken) {
-    sub.ready = false;
-    const repeat = await hasNewToken;
-    if (!sub.listeners.size) return;
-    if (repeat) subscribe(sub, true);
-    else report("error", error, forget(sub));
-  }
-  function stop({ path, ref, worker, idle }) {
-    const { socket } = connection;
-    if (!socket?.open || stopping.has(path) || idle) return;
-    stopping.add(path);
-    socket.cancel(ref);
-    const allowClose = worker && socket.delayClose();
-    socket.request(`/multi/stop${path}?`, ({ query }) => {
-      allowClose?.();
-      if (query.code && query.code !== "bad_request") return connection.drop();
-      stopping.delete(path);
-      const next = byPath.get(path);
-      if (next) subscribe(next);
-    });
-  }
-  function forget(sub) {
-    const errorHandlers = sub.handlers("onError");
-    sub.listeners.clear();
-    if (sub.worker) jobs.giveBack(sub.worker);
-    byPath.delete(sub.path);
-    sub.releaseSends();
-    return errorHandlers;
+    return subscriptions;
   }
   function welcome(sub, listener) {
     const { ready, refusal } = sub;
@@ -1656,92 +1562,65 @@ function createSubscriptions(connection, sends, jobs) {
       if (sub.listeners.has(listener)) sub.catchUp?.(listener);
       if (!sub.listeners.has(listener)) return;
       if (isReady) invoke(listener.onReady, { partial: false });
-      else if (refusal) report("error", refusal, [listener.onError]);
+      else if (refusal) connection.report(refusal, [listener.onError]);
     });
   }
-  function removeListener(sub, listener) {
-    if (!sub.listeners.delete(listener) || sub.listeners.size) return;
-    stop(sub);
-    forget(sub);
-  }
-  connection.features.push({
-    wanted: () => byPath.values(),
-    onOpen: () => byPath.forEach((sub) => subscribe(sub)),
-    onEnvelope(envelope) {
-      const { kind, path, query, body } = envelope;
-      const newest = byPath.get(path);
-      const sub = stopping.has(path) ? void 0 : newest;
-      if (!kind && path.startsWith("/pull/")) {
-        if (query.try) jobs.add(envelope, sub?.worker);
-        else if (newest) newest.run(envelope);
-        else report("lost", { endpoint: path, reason: "stopped", message: "a job without ack arrived after the stop" });
-      } else if (!kind) {
-        sub?.deliver(envelope);
-      } else if (kind === "tick") {
-        for (const each of byPath.values()) if (each.ready && !each.reset) each.advance(query.id);
-      } else if (kind === "ok" && sub?.reset) {
-        sub.confirm(envelope);
-      } else if (kind === "lost" && sub) {
-        sub.reset?.();
-        if (![...sub.listeners].some((listener) => listener.callback)) return;
-        report("lost", { endpoint: sub.endpoint, reason: query.reason, message: body }, sub.handlers("onLost"));
-      } else if (kind === "error" && sub) {
-        if (!query.ended && connection.dropIfAtFault(envelope)) return;
-        const { socket, tokens } = connection;
-        const error = errorOf(envelope, sub.endpoint);
-        if (error.code === "forbidden" && socket && sub.ref > socket.askedAt) repeatOrEnd(sub, error, tokens.secondChance(socket)());
-        else report("error", error, forget(sub));
-      }
-    },
-    onDrop() {
-      stopping.clear();
-      for (const sub of byPath.values()) sub.ready = false;
-    },
-    onClose: () => [...byPath.values()].flatMap((sub) => {
-      if (sub.worker) stop(sub);
-      return forget(sub);
-    })
-  });
+  connection.receive = (envelope) => {
+    const { kind, path } = envelope;
+    const newest = byPath.get(path);
+    const sub = connection.socket?.stopping.has(path) ? void 0 : newest;
+    if (kind === "tick") byPath.forEach((each) => each.receive(envelope));
+    else if (kind ? kind !== "cancelled" : !path.startsWith("/pull/")) sub?.receive(envelope);
+    else if (envelope.try) receiveJob(envelope, sub?.worker);
+    else if (newest) newest.run(envelope);
+    else connection.report({ endpoint: path, reason: "stopped", message: "a job without ack arrived after the stop" }, [], "lost");
+  };
   return {
-    /**
-     * Returns a function that stops the listener.
-     * @param {import('./endpoint.mjs').Target} target @param {Listener} listener
-     * @param {(sub: Subscription) => void} [prepare] Gets a new subscription before it is made.
-     */
+    byPath,
     add(target, listener, prepare) {
-      const wanted = createSubscription(target, listener.work);
-      const sub = byPath.get(target.path) ?? wanted;
-      if (sub !== wanted && (listener.work || wanted.backlog || wanted.options !== sub.options || sub.reset && sub.backlog)) {
-        throw newError("conflict", listener.work ? "this client pulls that queue already" : "a later listener can have no backlog or other options", target.endpoint);
+      const { endpoint, path, query: { after, since, last, latest, echo, ack } } = target;
+      const { work } = listener;
+      const prefetch = target.query.prefetch || 1;
+      const timeout = target.query.timeout || JOB_TIMEOUT_MS;
+      const isQueue = path.startsWith("/pull/");
+      const options = toQuery({ echo: !!echo, hold: !!work, ...(ack ?? isQueue) && { ack: ack ?? true, prefetch, timeout } });
+      const backlog = toQuery({ after, since, last, latest });
+      checkLength(path + options + backlog, endpoint);
+      const running = byPath.get(path);
+      if (running && !isQueue && (backlog || running.reset && running.backlog)) {
+        if (depth >= MAX_SPARES) throw newError("too_many", "too many listeners have a backlog", endpoint);
+        return (spare ??= openSpare()).add(target, listener);
       }
+      if (running && (work || backlog || options !== running.options)) throw newError("conflict", "this client has it already, with other options or as a worker", endpoint);
+      const sub = running ?? createSubscription(connection, byPath, target, options, backlog, checkEmpty);
       sub.listeners.add(listener);
-      if (sub === wanted) {
-        byPath.set(sub.path, sub);
-        prepare?.(sub);
-        if (/^.(get|who)/.test(sub.path)) keepValues(sub);
-        else if (!target.query.after && !prepare && !sub.worker) sub.releaseSends = sends.hold();
-        subscribe(sub);
-      } else {
+      if (running) {
         welcome(sub, listener);
+      } else {
+        byPath.set(path, sub);
+        connection.tasks.add(sub);
+        if (isQueue) addWorker(sub, prefetch, timeout, work);
+        else if (/^.(get|who)/.test(path)) keepValues(sub, path.startsWith("/who/"));
+        else if (!after && !prepare) sub.releaseSends = holdSends();
+        prepare?.(sub);
+        sub.start();
       }
-      return () => removeListener(sub, listener);
+      return () => sub.remove(listener);
     },
-    /** Stops the path's listeners that have this callback, or all of them. @param {string} path @param {Function} [callback] */
     remove(path, callback) {
       const sub = byPath.get(path);
-      sub?.listeners.forEach((listener) => (!callback || listener.callback === callback) && removeListener(sub, listener));
+      sub?.listeners.forEach((listener) => (!callback || listener.callback === callback) && sub.remove(listener));
+      spare?.remove(path, callback);
     }
   };
 }
 
 // js/client.mjs
 var Hermod = class {
-  #handlers = createHandlers();
-  #call;
+  /** @type {import('./src/handlers.mjs').Handlers} */
+  #handlers = { state: /* @__PURE__ */ new Set(), lost: /* @__PURE__ */ new Set(), error: /* @__PURE__ */ new Set() };
   #connection;
-  #sends;
-  #get;
-  #join;
+  #addSend;
   #subscriptions;
   /**
    * @param {string | URL | readonly (string | URL)[]} [url] The broker's base, or several to fail over among.
@@ -1749,12 +1628,16 @@ var Hermod = class {
    * @param {Options} [options]
    */
   constructor(url = defaultURL(), { token, WebSocket = globalThis.WebSocket } = {}) {
-    this.#connection = connect([url ?? []].flat(), token, WebSocket, this.#handlers);
-    this.#sends = createSends(this.#connection);
-    this.#get = createGets(this.#connection);
-    this.#join = createJoins(this.#connection);
-    this.#subscriptions = createSubscriptions(this.#connection, this.#sends, createJobs(this.#connection));
-    this.#call = createCalls(this.#connection, this.#sends, this.#subscriptions);
+    const clientId = randomId();
+    const urls = [url ?? []].flat().map((base) => socketURL(base, clientId));
+    if (!urls.length) throw newError("bad_request", "give the broker's URL");
+    if (!WebSocket) throw newError("bad_request", "there is no global WebSocket: pass { WebSocket } from ws");
+    this.#connection = connect(urls, clientId, token, WebSocket, createReport(this.#handlers), (state) => {
+      for (const handler of [...this.#handlers.state]) if (state === this.state) invoke(handler, state);
+    });
+    const [addSend, holdSends] = createSends(this.#connection);
+    this.#addSend = addSend;
+    this.#subscriptions = createSubscriptions(this.#connection, holdSends);
     bindMembers(this);
   }
   /** @returns {State} */
@@ -1769,7 +1652,10 @@ var Hermod = class {
    * @returns {() => void} Removes the handler.
    */
   on(event, handler) {
-    return this.#handlers.add(event, handler);
+    const handlers = this.#handlers[event];
+    if (!handlers) throw newError("bad_request", `there is no event ${event}: use state, lost or error`);
+    handlers.add(handler);
+    return () => void handlers.delete(handler);
   }
   /**
    * @param {string} endpoint `/sub/`, `/bus/`, `/pull/` or `/get/` and a topic, spelled as in a URL. Its query may hold options.
@@ -1812,7 +1698,7 @@ var Hermod = class {
    * @returns {Promise<Value | undefined>}
    */
   async get(topic) {
-    const { values } = await new Promise((resolve, reject) => this.#get({ ...this.#parse(endpointOf("get", topic), "get"), search: "tree=1&limit=1", resolve, reject }));
+    const { values } = await readPage(this.#connection, this.#parse(endpointOf("get", topic), "get", { tree: 1, limit: 1 }));
     const { topic: found, ...value } = values[0] ?? {};
     return found === topic ? value : void 0;
   }
@@ -1822,12 +1708,8 @@ var Hermod = class {
    * @param {HistoryOptions} [options]
    * @returns {Promise<Page>}
    */
-  history(endpoint, options) {
-    return new Promise((resolve, reject) => {
-      const target = this.#parse(endpoint, "sub|bus", options);
-      const { since } = target.query;
-      this.#get({ ...target, search: toQuery({ ...target.query, since: since instanceof Date ? +since : since }), resolve, reject });
-    });
+  async history(endpoint, options) {
+    return readPage(this.#connection, this.#parse(endpoint, "sub|bus", options));
   }
   /**
    * @param {string} topic
@@ -1844,7 +1726,7 @@ var Hermod = class {
    * @returns {() => void} Stops this watcher.
    */
   watch(topic, callback, { onError } = {}) {
-    return this.#listen(endpointOf("get", topic), { onValues: callback, onError });
+    return this.#listen(endpointOf("get", topic), { onChange: callback, onError });
   }
   /**
    * Makes this client a member, across reconnects. It throws if the topic or the body cannot be sent.
@@ -1854,7 +1736,7 @@ var Hermod = class {
    * @returns {Membership}
    */
   join(topic, body = "", { onError } = {}) {
-    return this.#join(this.#parse(endpointOf("join", topic), "join"), body, onError);
+    return join(this.#connection, this.#subscriptions, this.#parse(endpointOf("join", topic), "join"), body, onError);
   }
   /**
    * @param {string} topic
@@ -1863,7 +1745,7 @@ var Hermod = class {
    * @returns {() => void} Stops this watcher.
    */
   who(topic, callback, { onError } = {}) {
-    return this.#listen(endpointOf("who", topic), { onValues: callback, onError }, "who");
+    return this.#listen(endpointOf("who", topic), { onChange: callback, onError }, "who");
   }
   /**
    * Runs a queue's jobs and calls, and keeps them through reconnects. What the callback throws fails the try, as with `subscribe`.
@@ -1892,7 +1774,7 @@ var Hermod = class {
    */
   call(queue, body = "", options = {}) {
     const key = options.key ?? randomId();
-    return this.#call(() => this.#parse(endpointOf("call", queue), "call", { ...options, key }), key, [body]);
+    return this.#call(queue, key, options, body);
   }
   /**
    * Follows an earlier call from its start, as after a reload.
@@ -1901,7 +1783,7 @@ var Hermod = class {
    * @returns {Call}
    */
   resume(queue, key) {
-    return this.#call(() => this.#parse(endpointOf("call", queue), "call"), key);
+    return this.#call(queue, key);
   }
   /**
    * Asks the token function now, as after a login or a change of rights.
@@ -1909,7 +1791,7 @@ var Hermod = class {
    */
   async refresh() {
     if (this.state === "closed") throw newError("closed", "the client is closed");
-    await this.#connection.tokens.refresh(this.#connection.socket);
+    await this.#connection.refresh();
   }
   /**
    * Ends the client for good. Sends that have no answer yet fail with `closed`.
@@ -1926,18 +1808,21 @@ var Hermod = class {
     try {
       return this.#subscriptions.add(this.#parse(endpoint, routes, listener), listener, prepare);
     } catch (error) {
-      queueMicrotask(() => this.#handlers.report("error", error, [listener.onError]));
-      return () => {
-      };
+      queueMicrotask(() => this.#connection.report(error, [listener.onError]));
+      return ignore;
     }
   }
   /** @param {string} endpoint @param {unknown} body @param {object} [options] @returns {Promise<{ id: string }>} */
   #send(endpoint, body, options) {
-    return new Promise((resolve, reject) => this.#sends.add(this.#parse(endpoint, "pub|bus|push|set", options), body, resolve, reject));
+    return new Promise((resolve, reject) => this.#addSend(this.#parse(endpoint, "pub|bus|push|set", options), body, resolve, reject));
+  }
+  /** @param {string} queue @param {string} key @param {CallOptions} [options] @param {unknown} [body] */
+  #call(queue, key, options, body) {
+    return call(this.#connection, this.#addSend, this.#subscriptions, () => this.#parse(endpointOf("call", queue), "call", { ...options, key }), key, body);
   }
   /** Throws if the request cannot be made. @param {string} endpoint @param {string} routes @param {object} [options] */
   #parse(endpoint, routes, options) {
-    if (this.#connection.state === "closed") throw newError("closed", "the client is closed", endpoint);
+    if (this.state === "closed") throw newError("closed", "the client is closed", endpoint);
     const target = parseEndpoint(endpoint, options);
     if (!target) throw newError("bad_request", "bad escape: write % as %25", endpoint);
     if (!RegExp(`^/(${routes})/.`).test(target.path)) throw newError("bad_request", `expected /(${routes})/TOPIC`, endpoint);
