@@ -23,6 +23,7 @@ const guide = `Each fenced block is tested by its language, in an empty director
                "…" is any text, and ids and times may differ. A broker runs on port 3000 unless the block starts one.
   js, html     Runs in Node, and must neither throw nor log an error.
   python       Runs, and must neither raise nor log an error. If it awaits outside a function, "broker" is a connected client.
+  jsx          Its default export is rendered, as testdata/react.mjs says.
   go           Is compiled beside testdata/surroundings.go. A whole program is run.
   → and ←      Is played on a socket to /multi.
   perl, json   Is read as mercury.conf, or parsed.

@@ -55,7 +55,7 @@ func (term *terminal) installPackages() {
 		}
 		t.Skip("JavaScript blocks need Node, and npm ci")
 	}
-	for name, path := range map[string]string{"@hermod-broker/client": "js", "jose": "node_modules/jose", "ws": "node_modules/ws"} {
+	for name, path := range map[string]string{"@hermod-broker/client": "js", "jose": "node_modules/jose", "react": "node_modules/react", "ws": "node_modules/ws"} {
 		link := filepath.Join(term.dir, "node_modules", name)
 		must(t, os.MkdirAll(filepath.Dir(link), 0o700))
 		if err := os.Symlink(filepath.Join(checkout, path), link); !os.IsExist(err) {

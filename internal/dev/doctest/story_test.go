@@ -37,6 +37,8 @@ func (term *terminal) playBlock(b block) error {
 		run = term.runScript
 	case b.language == "python":
 		run = term.runPython
+	case b.language == "jsx":
+		run = term.runReact
 	case b.language == "go":
 		run = term.runGo
 	case b.language == "json":
