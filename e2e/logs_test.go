@@ -123,8 +123,7 @@ func TestAReplysPartsAreInTheLogOfItsQueue(t *testing.T) {
 			job = worker.ReadEnvelope()
 		}
 		worker.Send("/multi/part/pull/ai/chat?ref=1&try=1&n=1&id=" + job.Query.Get("id") + "\r\nkept")
-		for worker.ReadEnvelope().Query.Get("ref") != "1" {
-		}
+		eventually(t, "1", func() string { return worker.ReadEnvelope().Query.Get("ref") })
 		reply := followOnMulti(t, b, "/reply/ai/chat/"+key, "")
 		reply.ReadEnvelope()
 		if part := reply.ReadEnvelope(); part.Body != "kept" {
@@ -333,5 +332,14 @@ func TestAnEdgeTakesTheNamesFromItsHubAndHasItsOwnWindows(t *testing.T) {
 		if log.count("the upstream has no such log") != 1 {
 			l.Error("the edge has not named the log that its hub lacks")
 		}
+	})
+}
+
+func TestMatsSocketCheckpointsTopicsInSeveralLogs(t *testing.T) {
+	bt.Bubble(t, hermod.Options{Logs: namedLogs{"ai": {}}}, func(t *testing.T, b *bt.Broker) {
+		c := newMats(t, "ai", "news").connect(b).expectAnyOrder("SUB_OK ai", "SUB_OK news")
+		c.expect(publish(b, "ai", "1")...).expect(publish(b, "news", "1")...).checkpoint().cut()
+		missed := append(publish(b, "ai", "2"), publish(b, "news", "2")...)
+		c.connect(b).expectAnyOrder(append(missed, "SUB_OK ai", "SUB_OK news")...).expectOnly()
 	})
 }

@@ -96,7 +96,7 @@ func (k *keeper) step(ctx context.Context, v view) (first error) {
 		try(e.Name, k.tend(ctx, e, v.now))
 	}
 	for _, settings := range k.wanted {
-		if !slices.ContainsFunc(v.entries, func(e entry) bool { return e.Name == settings.Name }) {
+		if !slices.ContainsFunc(v.entries, func(e entry) bool { return e.Name == settings.Name }) && k.store.streamsHealth().Err == nil {
 			try(settings.Name, k.make(ctx, settings, v))
 		}
 	}
@@ -186,9 +186,6 @@ func (k *keeper) make(ctx context.Context, settings backend.Retention, v view) e
 	s := k.store
 	if len(v.entries) >= wire.MaxOpenLogs {
 		return fmt.Errorf("the nodes want more than %d logs between them: give all the same --retain", wire.MaxOpenLogs)
-	}
-	if s.streamsHealth().Err != nil {
-		return nil
 	}
 	if absence := s.absence(); absence != nil { // this node would stop itself at the new format
 		return journal.Fatal(fmt.Errorf("a node that has no table can have no named logs: %w", absence))

@@ -103,10 +103,17 @@ func (n *namedLogs) checkDefault(messages []backend.Message) error {
 func (l *namedLog) Append(messages []backend.Message, done backend.Done) {
 	if !l.all.directory.isOpen(l.edition) || l.all.mustLeaveDisk(l.edition) {
 		done(0, backend.ErrMoving)
-	} else {
-		l.all.store.unlessBlind(l.log.Append, messages, done)
+		return
 	}
+	l.all.store.unlessBlind(l.log.Append, messages, func(accepted int, err error) {
+		if errors.Is(err, wire.ErrShutdown) && !l.all.directory.isOpen(l.edition) {
+			err = errDeleted
+		}
+		done(accepted, err)
+	})
 }
+
+var errDeleted = errors.New("the topic's log was deleted while the send was under way")
 
 func (n *namedLogs) get(name string) *namedLog {
 	n.mu.Lock()
@@ -234,6 +241,7 @@ func (n *namedLogs) awaited(trouble error) (stalled time.Duration, err error) {
 			return stalled, pending(each.Name)
 		}
 		switch health := l.journal.Health(); {
+		case health.Fatal && !n.wants(each.edition): // it is about to be deleted, or is out of reach as it may be later
 		case health.Fatal:
 			return 0, journal.Fatal(health.Err)
 		case health.Err != nil && health.Stalled < 2*startPatience:
