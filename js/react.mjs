@@ -4,7 +4,7 @@
 /** @import { Call, CallOptions, HermodError, Loss, Member, Membership, Message, Options, State, Token, Value } from './client.mjs' */
 import { createElement, useCallback, useEffect, useMemo, useRef, useSyncExternalStore } from 'react'
 import { Hermod } from './client.mjs'
-import { newError } from './src/errors.mjs'
+import { ignore, newError } from './src/errors.mjs'
 import { Context, savedCall, useFeed, useLatest, useScopedState, useSharedClient } from './src/hooks.mjs'
 import { CONNECTING, shareClient } from './src/shared-client.mjs'
 import { userOf } from './src/tokens.mjs'
@@ -54,7 +54,7 @@ import { userOf } from './src/tokens.mjs'
 /**
  * @typedef {object} PresenceOptions
  * @property {string | ArrayBuffer | ArrayBufferView} [body] Joins with this body, and follows its changes. Without it, the hook only watches.
- * @property {boolean} [watch] With `false` it only joins.
+ * @property {boolean} [watch] With `false` it only joins, and is never `ready`.
  */
 
 /**
@@ -87,7 +87,7 @@ import { userOf } from './src/tokens.mjs'
  * @property {() => void} reset Forgets the call.
  */
 
-const NO_MESSAGES = /** @type {Omit<Feed, 'retry'> & Messages} */ ({ messages: [], ready: false, partial: false, loadOlder: async () => false })
+const NO_MESSAGES = /** @type {Omit<Feed, 'retry'> & Omit<Messages, 'loadOlder'>} */ ({ messages: [], ready: false, partial: false })
 const NO_VALUES = /** @type {Omit<Feed, 'retry'> & { values: ReadonlyMap<string, Value> }} */ ({ values: new Map(), ready: false })
 const NO_MEMBERS = /** @type {Omit<Feed, 'retry'> & Pick<Presence, 'members'>} */ ({ members: new Map(), ready: false })
 const NO_ERROR = /** @type {{ error?: HermodError }} */ ({})
@@ -134,17 +134,22 @@ export function useConnection() {
 /** @param {Name} endpoint `/sub/` or `/bus/` and a topic. @param {SubscriptionOptions} [options] @returns {Feed & Messages} */
 export function useSubscription(endpoint, options = {}) {
   const latestOptions = useLatest(options)
-  return useFeed(endpoint, NO_MESSAGES, (broker, name, update) => {
+  const older = useRef(/** @type {((count: number) => Promise<boolean>) | undefined} */ (undefined))
+  const loadOlder = useCallback(async (count = 50) => (await older.current?.(count)) ?? false, [])
+  const feed = useFeed(endpoint, NO_MESSAGES, (broker, name, update) => {
     if (!/^\/(sub|bus)\//.test(name)) {
       update({ error: newError('bad_request', 'expected /(sub|bus)/TOPIC', name) }) // a job would count as done once it is in the list
-      return () => {}
+      return ignore
     }
     let messages = NO_MESSAGES.messages
     let added = 0
     let /** @type {Promise<boolean> | undefined} */ loading
+    let settle = ignore
+    const settled = /** @type {Promise<void>} */ (new Promise((resolve) => (settle = resolve)))
 
     /** @param {number} last */
     async function load(last) {
+      await settled // or the backlog would follow newer messages
       const [first] = messages
       const page = await broker.history(name.replace(/\?.*/, ''), { last, before: first?.id })
       if (first !== messages[0]) return load(last) // the page would not join up with the list
@@ -155,19 +160,31 @@ export function useSubscription(endpoint, options = {}) {
     }
 
     const { after, since, last, latest, echo } = options
-    update({ loadOlder: (count = 50) => (loading ??= load(count).finally(() => (loading = undefined))) })
-    return broker.subscribe(name, (body, message) => {
+    older.current = (count) => (loading ??= load(count).finally(() => (loading = undefined)))
+    const stop = broker.subscribe(name, (body, message) => {
       const { keep = 1000, onMessage } = latestOptions.current
       // A page of history can run ahead of the socket.
       if (keep && !(added && messages.some(({ id }) => id === message.id))) update({ messages: (messages = [...messages, { ...message, body }].slice(-keep - added)) })
       return onMessage?.(body, message)
     }, {
       after, since, last, latest, echo,
-      onReady: ({ partial }) => update({ ready: true, error: undefined, ...(partial && { partial }) }),
       onLost: (lost) => update({ lost }),
-      onError: (error) => update({ ready: false, error }),
+      onReady({ partial }) {
+        settle()
+        update({ ready: true, error: undefined, ...(partial && { partial }) })
+      },
+      onError(error) {
+        settle()
+        update({ ready: false, error })
+      },
     })
+    return () => {
+      older.current = undefined
+      settle()
+      stop()
+    }
   })
+  return { ...feed, loadOlder }
 }
 
 /** The values of a topic and all below it. @param {Name} topic @returns {Feed & { values: ReadonlyMap<string, Value> }} */
@@ -182,13 +199,17 @@ export function usePresence(topic, { body, watch = true } = {}) {
   const me = useRef(/** @type {Membership | undefined} */ (undefined))
   const joined = useFeed(body !== undefined && topic, NO_ERROR, (broker, name, update) => {
     let /** @type {Membership | undefined} */ membership
+    let wasRefused = false
     const onError = (/** @type {unknown} */ error) => update({ error: /** @type {HermodError} */ (error) })
     /** @param {Parameters<Membership['update']>[0]} next */
     function show(next) {
       try {
         if (membership) membership.update(next)
         else membership = broker.join(name, next, { onError })
+        if (wasRefused) update({ error: undefined })
+        wasRefused = false
       } catch (error) {
+        wasRefused = true
         onError(error)
       }
     }
@@ -214,9 +235,12 @@ export function useCall(queue, { persist, resume } = {}) {
   const saved = useMemo(() => savedCall(persist && `${queue}:${persist}`), [queue, persist])
   const [key, setKey] = useScopedState(resume ?? undefined, [broker, saved, resume])
   const started = useRef(/** @type {Call | undefined} */ (undefined)) // until the effect below follows it
-  useEffect(() => void (resume || setKey(saved.read()?.key)), [resume, saved, setKey])
+  useEffect(() => {
+    const found = !resume && saved.read()
+    if (found) setKey(found.key)
+  }, [resume, saved, setKey])
 
-  const state = useFeed(key && `${queue}/${key}`, RUNNING, (_broker, _name, update) => {
+  const { retry, ...state } = useFeed(key && `${queue}/${key}`, RUNNING, (_broker, _name, update) => {
     const call = started.current && started.current.key === key ? started.current : broker.resume(queue, `${key}`)
     let left = false
     started.current = undefined
@@ -241,6 +265,7 @@ export function useCall(queue, { persist, resume } = {}) {
       const call = (started.current = broker.call(queue, body, options))
       saved.write({ key: call.key })
       setKey((latestKey.current = call.key))
+      retry() // the key may be that of a call that was refused
       return call.key
     },
     async cancel() {
@@ -252,9 +277,8 @@ export function useCall(queue, { persist, resume } = {}) {
       saved.write()
       setKey(undefined)
     },
-  }), [broker, queue, saved, setKey, latestKey])
-  const { status, text, partial, result, error } = key ? state : IDLE
-  return { status, text, partial, result, error, key, ...actions }
+  }), [broker, queue, saved, setKey, latestKey, retry])
+  return { ...(key ? state : IDLE), key, ...actions }
 }
 
 /** Shows a call's parts as they come, and resolves to its last state. @param {Call} call @param {(state: Partial<CallState>) => void} show @returns {Promise<CallState>} */

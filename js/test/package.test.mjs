@@ -14,7 +14,7 @@ const read = (...path) => readFileSync(join(...path), 'utf8')
 
 /** Builds a project with Vite, and resolves to the URL of its page. */
 async function serve(t, directory) {
-  const config = { root: directory, logLevel: 'warn', preview: { host: '127.0.0.1', port: 0 } }
+  const config = { root: directory, logLevel: 'error', preview: { host: '127.0.0.1', port: 0 } }
   await build(config)
   const server = await preview(config)
   t.after(() => server.close())

@@ -59,6 +59,18 @@ browserTest('loadOlder scrolls back to the start, and what it has loaded stays',
   await shows({ bodies: ['5', '6'] }, 1)
 })
 
+browserTest('loadOlder waits for the backlog', async (t, page) => {
+  const { url, post } = await startBroker(t)
+  const proxy = Object.assign(await startProxy(t, url), { refusing: true })
+  const { show, shows } = await openHooks(t, page)
+  for (const body of '12345') await post('/pub/a', body)
+  await show({ url: proxy.url }, ['useSubscription', '/sub/a', { last: 3 }])
+  await shows({ ready: false })
+  await page.evaluate(() => void window.renders[0].at(-1).loadOlder(1))
+  proxy.refusing = false
+  await shows({ bodies: [...'2345'] })
+})
+
 browserTest('an outage and a loss are shown', async (t, page) => {
   const [first, second] = [await startBroker(t), await startBroker(t)]
   const proxy = await startProxy(t, first.url)
@@ -124,6 +136,8 @@ browserTest('presence joins, follows its body and topic, and leaves', async (t, 
   await shows({ bodies: ['at 3,4'] })
   await act('update', ['x'.repeat(5000)])
   await shows({ error: 'too_large' })
+  await act('update', ['short'])
+  await shows({ error: undefined, bodies: ['short'] })
   await show({ url }, ['usePresence', 'room/2', { body: 'moved', watch: false }], watcher)
   await shows({ bodies: ['moved'] }, 1)
   await shows({ bodies: [], error: undefined })
@@ -156,13 +170,30 @@ browserTest('a call streams, survives a reload, and can be stopped', async (t, p
   await shows({ status: 'running', text: 'Once ', result: undefined })
   await Promise.all([once(jobs[1].signal, 'abort'), act('cancel')])
   await shows({ status: 'cancelled', error: undefined })
-  await act('start', [{ not: 'a body' }])
+  const options = { key: 'a-key-of-16-bytes' }
+  await act('start', [{ not: 'a body' }, options])
   await shows({ status: 'failed', error: 'bad_request' })
+  await act('start', ['mended', options])
+  await shows({ status: 'running', text: 'Once ' })
   await act('reset')
   await shows({ status: 'idle', key: undefined })
   await show({ url }, ['useCall', 'ai', { resume: key }])
   await shows({ status: 'done', text: 'Once upon' })
-  assert.deepEqual(jobs.map(({ prompt }) => prompt), ['a story', 'another'])
+  assert.deepEqual(jobs.map(({ prompt }) => prompt), ['a story', 'another', 'mended'])
+})
+
+browserTest('a call that is not saved outlasts a time in a hidden tree, as it does the second effect of strict mode', async (t, page) => {
+  const { url } = await startBroker(t)
+  const { show, shows, act, sockets } = await openHooks(t, page)
+  await show({ url }, ['useCall', 'ai'])
+  await shows({ status: 'idle' })
+  await act('start', ['ask', { wait: 0 }])
+  const finish = await new Promise((started) => connect(t, url).client.work('ai', () => new Promise(started)))
+  await show({ url, hidden: true }, ['useCall', 'ai'])
+  await until(() => sockets[0].isClosed())
+  finish('answer')
+  await show({ url }, ['useCall', 'ai'])
+  await shows({ status: 'done', result: 'answer' })
 })
 
 browserTest('a saved call that the broker has forgotten fails, unless its end was shown', async (t, page) => {
