@@ -47,7 +47,7 @@ func New(options Options) (*Broker, error) {
 			Logs: o.namedLogs(), PresenceBytes: o.PresenceBytes, Linger: o.Linger,
 		},
 		LoopbackOnly: o.local(), TrustProxy: o.TrustProxy, AdminKey: o.AdminKey, LinkSecret: o.LinkSecret, Console: o.Console,
-		Version: o.Version, Ping: o.Ping, IdleTimeout: o.IdleTimeout,
+		Version: o.Version, Ping: o.Ping, IdleTimeout: o.IdleTimeout, Compress: o.Compress,
 	}
 	if o.AllowOrigin != nil {
 		if config.AllowOrigin, err = origin.Compile(o.AllowOrigin); err != nil {

@@ -80,6 +80,9 @@ type Options struct {
 	// IdleTimeout drops a socket that has carried nothing but the broker's
 	// heartbeat for this long. By default none is dropped.
 	IdleTimeout time.Duration
+	// Compress accepts permessage-deflate from the WebSocket clients that offer it. A message is
+	// compressed once for all who get the same bytes, and MaxMessage applies to its inflated size.
+	Compress bool
 
 	// Authorizer decides who may send and receive. With neither it nor Open, the broker
 	// is local: it refuses requests from other machines, through proxies, under a host

@@ -31,6 +31,7 @@ type brokerCommand struct {
 	Grace             duration  `group:"Serving" default:"10s" help:"How long shutdown waits for queued messages to be written."`
 	ShutdownDelay     duration  `group:"Serving" default:"0" help:"After SIGTERM, fail /readyz but serve everything for this long, before shutdown begins."`
 	KeepAlive         *duration `group:"Serving" placeholder:"620s" help:"How long an HTTP connection may idle between requests; 0 is no limit."`
+	Compress          bool      `group:"Serving" help:"Compress WebSocket messages for the clients that offer permessage-deflate."`
 	Console           bool      `group:"Serving" help:"Serve the console at /, in any mode."`
 
 	Retain        perLog[duration, *duration] `group:"Memory" default:"${Retain}" help:"How long messages are kept for replay; 0 keeps none. NAME=TIME gives the topics under NAME a log of their own; repeatable."`

@@ -102,6 +102,7 @@ func (c *brokerCommand) options(log *slog.Logger) hermod.Options {
 		StateBytes:       int64(c.StateBytes),
 		PresenceBytes:    int64(c.PresenceBytes),
 		Linger:           time.Duration(cmp.Or(c.Linger, -1)), // to Options, zero means the default
+		Compress:         c.Compress,
 		MaxMessage:       int(c.MaxMessage),
 		MaxSubscriptions: int(c.MaxSubscriptions),
 		MaxPending:       int(min(c.MaxPending, math.MaxInt)),

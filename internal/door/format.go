@@ -5,6 +5,7 @@ import (
 	"strconv"
 
 	"github.com/hermod-broker/hermod/backend"
+	"github.com/hermod-broker/hermod/internal/hub"
 	"github.com/hermod-broker/hermod/internal/socket"
 	"github.com/hermod-broker/hermod/internal/wire"
 )
@@ -41,6 +42,24 @@ func (metaFormat) Append(dst []byte, path string, m *backend.Message, a wire.Att
 	var room [256]byte
 	line := append(AppendMetaLine(room[:0], path, m, a), wire.LineEnd...)
 	return append(append(socket.AppendHeader(dst, len(line)+len(m.Body), m.Binary), line...), m.Body...)
+}
+
+// FormatFor returns the format, which must write one frame for each message, compressed as the connection has agreed.
+func FormatFor(conn *socket.Conn, format hub.Format) hub.Format {
+	if c := conn.Compression(); c.On() {
+		return deflatedFormat{format, c}
+	}
+	return format
+}
+
+// deflatedFormat is shared as any format is, so a message is compressed once for its whole audience.
+type deflatedFormat struct {
+	hub.Format
+	compression socket.Compression
+}
+
+func (f deflatedFormat) Append(dst []byte, path string, m *backend.Message, a wire.Attributes) []byte {
+	return f.compression.Deflate(f.Format.Append(dst, path, m, a), len(dst))
 }
 
 // MetaLineSize is at least what [AppendMetaLine] appends.

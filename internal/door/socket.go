@@ -55,7 +55,8 @@ func (s *Socket) Open(b *Broker, w http.ResponseWriter, req *Request, options So
 		return err
 	}
 	s.Session, err = b.Hub.Connect(hub.Client{
-		Kind: kind, Address: req.Address, Door: s, Outbox: s.Conn.Outbox(), Format: format, Who: req.Who, Name: req.Client, Patient: options.Patient,
+		Kind: kind, Address: req.Address, Door: s, Outbox: s.Conn.Outbox(), Format: FormatFor(s.Conn, format),
+		Who: req.Who, Name: req.Client, Patient: options.Patient,
 	})
 	if err == nil && options.Meta {
 		s.Conn.WriteText(wire.Hello(b.Ping, b.Hub.MaxMessage(), s.Session.Pass.MaxRate()))

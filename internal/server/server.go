@@ -31,6 +31,7 @@ type Config struct {
 	AdminKey    string
 	LinkSecret  string
 	Console     bool
+	Compress    bool
 	Version     string
 
 	Ping, IdleTimeout time.Duration
@@ -68,7 +69,7 @@ func New(c Config) (*Server, error) {
 	if c.Replicated && (c.Retain < 0 || c.RetainBytes < 0) {
 		c.Logger.Warn("links are accepted but no message is retained: if one is cut or falls behind, all of its edge's subscribers lose messages")
 	}
-	sockets := socket.NewServer(socket.Config{Outboxes: n.Hub.Outboxes(), Ping: c.Ping, IdleTimeout: c.IdleTimeout})
+	sockets := socket.NewServer(socket.Config{Outboxes: n.Hub.Outboxes(), Ping: c.Ping, IdleTimeout: c.IdleTimeout, Compress: c.Compress})
 	s.broker = &door.Broker{Node: n, Sockets: sockets, Ping: c.Ping}
 	s.Local = local.New(n.Hub, n.State)
 	s.links = link.NewServer(s.broker, c.LinkSecret, c.Logger)

@@ -31,6 +31,9 @@ func (s *Server) Prepare(w http.ResponseWriter, r *http.Request, maxMessage int)
 		}
 	}
 	c := &Conn{server: s, parser: parser{limit: int32(maxMessage)}}
+	if s.config.Compress {
+		c.parser.compression, c.parser.burst = negotiate(r.Header), int32(s.config.Outboxes.BurstSize())
+	}
 	c.outbox.Init(s.config.Outboxes)
 	return c, nil
 }
@@ -63,8 +66,8 @@ func (c *Conn) Accept(w http.ResponseWriter, r *http.Request, h Handler, subprot
 	}
 	_ = raw.SetDeadline(time.Time{}) // net/http has done so, but a Hijacker need not
 
-	var room [256]byte
-	c.outbox.Prepend(appendAnswer(room[:0], r, subprotocols)) // so one write can carry the first messages too
+	var room [384]byte
+	c.outbox.Prepend(appendAnswer(room[:0], r, subprotocols, c.Compression())) // so one write can carry the first messages too
 	early, _ := buffered.Peek(buffered.Reader.Buffered())
 	transport := c.server.newTransport(c, raw)
 

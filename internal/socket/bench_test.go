@@ -15,6 +15,7 @@ type counter struct{ messages int }
 
 func (c *counter) message([]byte, bool)         { c.messages++ }
 func (*counter) control(ws.OpCode, []byte) bool { return true }
+func (*counter) ignoresMessages() bool          { return false }
 func (*counter) endBatch()                      {}
 
 // BenchmarkParser reads 16 messages at a time. It includes one copy of them, as the kernel

@@ -51,14 +51,19 @@ type Conn struct {
 	transport transport // nil before Accept
 	heartbeat heartbeat
 	echo      *[]byte // the answer to the peer's close frame, once that has come
-	pauses    int8    // by the handler, that are not yet undone
-	broken    bool    // the input can no longer be parsed
-	finished  bool    // the output has ended
+	postponed *postponed
+	pauses    int8 // by the handler, that are not yet undone
+	broken    bool // the input can no longer be parsed
+	finished  bool // the output has ended
 	dropped   bool
 }
 
 // Outbox is where frames for this connection go.
 func (c *Conn) Outbox() *outbox.Outbox { return &c.outbox }
+
+// Compression is what the handshake agrees on. The connection inflates its input, but
+// its output is compressed only by those who make the frames.
+func (c *Conn) Compression() Compression { return c.parser.compression }
 
 // WriteText queues a message that is not subject to the outbox's limit.
 func (c *Conn) WriteText(text []byte) {
@@ -83,7 +88,7 @@ func (c *Conn) Pause(paused bool) {
 }
 
 // paused needs c.mu.
-func (c *Conn) paused() bool { return c.pauses > 0 }
+func (c *Conn) paused() bool { return c.pauses > 0 || c.postponed != nil }
 
 // Close sends a close frame after what is queued, and ignores further messages.
 func (c *Conn) Close(code wire.CloseCode, reason string) {
@@ -125,7 +130,9 @@ func (c *Conn) advance() {
 		}
 		c.clogged.Store(true) // set first, so that a write that drains the answers meanwhile calls advance again
 		clogged := c.outbox.Clogged()
-		c.clogged.Store(clogged)
+		if c.clogged.Store(clogged); !clogged {
+			c.resumePostponed()
+		}
 		c.transport.setReading(!c.paused() && !clogged && (c.echo == nil || lingering))
 	}
 }
@@ -159,7 +166,12 @@ func (c *Conn) gone() {
 	c.mu.Lock()
 	c.dropped = true
 	c.stopHeartbeat()
+	busy := c.postponed != nil && c.postponed.running
+	if busy {
+		c.postponed.gone = true
+	}
 	c.mu.Unlock()
-	c.outbox.Abandon()
-	c.handler.Closed()
+	if c.outbox.Abandon(); !busy {
+		c.handler.Closed()
+	}
 }

@@ -70,7 +70,7 @@ func (t *fdTransport) state() (fd int, reading, blocked, closing bool) {
 	return int(t.fd), t.fd >= 0 && !t.paused && !t.closing, t.blocked, t.closing
 }
 
-// serve is the loop's answer to an event. It returns the bytes that it read.
+// serve is the loop's answer to an event. It returns the bytes that it read and inflated.
 func (t *fdTransport) serve(e *ready) (read int) {
 	if len(e.input) > 0 {
 		return t.take(e.input)
@@ -96,8 +96,7 @@ func (t *fdTransport) serve(e *ready) (read int) {
 
 func (t *fdTransport) take(input []byte) int {
 	t.readsMuch = len(input) >= smallRead
-	t.conn.read(input)
-	return len(input)
+	return len(input) + t.conn.read(input)
 }
 
 // end needs loop.serving, so that the loop is not reading from the descriptor.

@@ -15,8 +15,10 @@ import (
 const MaxHeaderSize = 10
 
 const (
-	finBit  = 0x80
-	maskBit = 0x80
+	finBit      = 0x80
+	deflatedBit = 0x40 // RSV1
+	opCodeBits  = 0x0f
+	maskBit     = 0x80
 
 	length16 = 126 // in place of a length: it follows in two bytes
 	length64 = 127 // in eight
@@ -40,6 +42,17 @@ func appendHeader(dst []byte, op ws.OpCode, size int) []byte {
 	default:
 		return binary.BigEndian.AppendUint64(append(dst, first, length64), uint64(size))
 	}
+}
+
+// sizeOfHeader is for a frame from appendHeader.
+func sizeOfHeader(frame []byte) int {
+	switch frame[1] {
+	case length16:
+		return 4
+	case length64:
+		return MaxHeaderSize
+	}
+	return 2
 }
 
 func frame(op ws.OpCode, payload []byte) []byte {
@@ -70,7 +83,7 @@ func parseHeader(b []byte, h *ws.Header) (int, *violation) {
 	if len(b) < 2 {
 		return 2, nil
 	}
-	h.Fin, h.Rsv, h.OpCode = b[0]&finBit != 0, b[0]>>4&7, ws.OpCode(b[0]&15)
+	h.Fin, h.Rsv, h.OpCode = b[0]&finBit != 0, b[0]>>4&7, ws.OpCode(b[0]&opCodeBits)
 	h.Masked, h.Length = b[1]&maskBit != 0, int64(b[1]&^maskBit)
 	if !h.Masked {
 		return 2, &violation{wire.CloseBadFrame, "frames from a client must be masked"}

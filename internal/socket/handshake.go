@@ -50,14 +50,14 @@ func checkHandshake(refusal http.Header, r *http.Request) error {
 }
 
 // appendAnswer appends the 101 for a handshake that has been checked.
-func appendAnswer(dst []byte, r *http.Request, subprotocols []string) []byte {
+func appendAnswer(dst []byte, r *http.Request, subprotocols []string, compression Compression) []byte {
 	proof := sha1.Sum([]byte(r.Header.Get(keyHeader) + "258EAFA5-E914-47DA-95CA-C5AB0DC85B11")) //nolint:gosec // as above
 	dst = append(dst, "HTTP/1.1 101 Switching Protocols\r\nUpgrade: websocket\r\nConnection: Upgrade\r\nSec-WebSocket-Accept: "...)
 	dst = base64.StdEncoding.AppendEncode(dst, proof[:])
 	if chosen := findToken(r.Header, protocolHeader, func(t string) bool { return slices.Contains(subprotocols, t) }); chosen != "" {
 		dst = append(append(dst, "\r\nSec-WebSocket-Protocol: "...), chosen...)
 	}
-	return append(dst, "\r\n\r\n"...)
+	return append(compression.appendAnswer(dst), "\r\n\r\n"...)
 }
 
 func hasToken(header http.Header, name, token string) bool {

@@ -6,11 +6,19 @@ import (
 	"github.com/hermod-broker/hermod/internal/wire"
 )
 
-// read takes input from the transport, one call at a time, and overwrites it.
-func (c *Conn) read(data []byte) {
+// read takes input from the transport, one call at a time, and overwrites it. It returns how many bytes it inflated.
+func (c *Conn) read(data []byte) (inflated int) {
 	if c.broken || c.echo != nil { // only the reader writes these
-		return
+		return 0
 	}
+	inflated, unread := c.parse(data)
+	if len(unread) > 0 {
+		c.postpone(unread)
+	}
+	return inflated
+}
+
+func (c *Conn) parse(data []byte) (inflated int, unread []byte) {
 	if !c.heard.Load() {
 		c.heard.Store(true)
 	}
@@ -20,6 +28,10 @@ func (c *Conn) read(data []byte) {
 	if c.outbox.Clogged() {
 		c.update(func() {})
 	}
+	if c.parser.inflater == nil {
+		return 0, nil
+	}
+	return c.parser.endInflating()
 }
 
 func (c *Conn) fail(bad *violation) {
@@ -47,6 +59,8 @@ func (r *frameReceiver) message(payload []byte, isBinary bool) {
 		r.handler.Message(payload, isBinary)
 	}
 }
+
+func (r *frameReceiver) ignoresMessages() bool { return r.deaf.Load() }
 
 func (r *frameReceiver) endBatch() { r.handler.EndBatch() }
 

@@ -22,6 +22,11 @@ type parser struct {
 	needed  int32     // how long partial must be for the next step
 	checked int32     // bytes of fragments that are known to be whole UTF-8 characters
 	opCode  ws.OpCode // of fragments; OpContinuation while there are none
+
+	deflated    bool // the fragments are compressed
+	compression Compression
+	burst       int32     // how much one feed may inflate, but for its last messages
+	inflater    *inflater // nil between feeds
 }
 
 // receiver gets what a parser finds. Payloads are valid until its endBatch.
@@ -29,11 +34,13 @@ type receiver interface {
 	message(payload []byte, isBinary bool)
 	// control reports whether to go on.
 	control(op ws.OpCode, payload []byte) bool
+	// ignoresMessages spares the work of inflating them.
+	ignoresMessages() bool
 	endBatch()
 }
 
 // feed consumes data, and overwrites it. After a violation, or once to.control has
-// said to stop, it must not be called again.
+// said to stop, it must not be called again. See also [parser.endInflating].
 func (p *parser) feed(data []byte, to receiver, pool *bufpool.Pool) *violation {
 	defer to.endBatch()
 	for len(p.partial) > 0 && len(data) > 0 {
@@ -53,7 +60,11 @@ func (p *parser) feed(data []byte, to receiver, pool *bufpool.Pool) *violation {
 		}
 	}
 	rest, goOn, bad := p.frames(data, to, pool)
-	if goOn && len(rest) > 0 {
+	switch {
+	case !goOn || len(rest) == 0:
+	case p.hasInflatedEnough():
+		p.inflater.unread = rest
+	default:
 		p.partial = pool.Append(nil, rest)
 	}
 	return bad
@@ -82,12 +93,19 @@ func (p *parser) frames(data []byte, to receiver, pool *bufpool.Pool) (rest []by
 		payload := data[headerSize:needed:needed]
 		data = data[needed:]
 		ws.Cipher(payload, h.Mask, 0)
-		if h.OpCode.IsControl() {
+		switch {
+		case h.OpCode.IsControl():
 			if !to.control(h.OpCode, payload) {
 				return nil, false, nil
 			}
-		} else if bad := p.data(&h, payload, to, pool); bad != nil {
-			return nil, false, bad
+		case h.Rsv != 0 || p.deflated:
+			if bad := p.deflatedData(&h, payload, to, pool); bad != nil || p.hasInflatedEnough() {
+				return data, bad == nil, bad
+			}
+		default:
+			if bad := p.data(&h, payload, to, pool); bad != nil {
+				return nil, false, bad
+			}
 		}
 	}
 	return data, true, nil
@@ -104,13 +122,27 @@ func (p *parser) check(h *ws.Header) *violation {
 	if p.opCode != ws.OpContinuation {
 		state |= ws.StateFragmented
 	}
-	if err := ws.CheckHeader(*h, state); err != nil {
+	plain, most := *h, int(p.limit)
+	if h.Rsv1() && p.compression.On() {
+		if h.OpCode != ws.OpText && h.OpCode != ws.OpBinary {
+			return &violation{wire.CloseBadFrame, "only the first frame of a message may have RSV1 set"}
+		}
+		plain.Rsv = ws.Rsv(false, h.Rsv2(), h.Rsv3())
+	}
+	if h.Rsv1() || p.deflated {
+		most = mostDeflated(most)
+	}
+	if err := ws.CheckHeader(plain, state); err != nil {
 		return &violation{wire.CloseBadFrame, err.Error()}
 	}
-	if h.OpCode.IsData() && h.Length > int64(int(p.limit)-len(p.fragments)) {
-		return &violation{wire.CloseTooLarge, fmt.Sprintf("the message is larger than the limit of %d bytes", p.limit)}
+	if h.OpCode.IsData() && h.Length > int64(most-len(p.fragments)) {
+		return errTooLarge(int(p.limit))
 	}
 	return nil
+}
+
+func errTooLarge(limit int) *violation {
+	return &violation{wire.CloseTooLarge, fmt.Sprintf("the message is larger than the limit of %d bytes", limit)}
 }
 
 var errBadText = &violation{wire.CloseBadText, "a text message is not valid UTF-8"}

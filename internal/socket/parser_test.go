@@ -2,6 +2,7 @@ package socket
 
 import (
 	"bytes"
+	"compress/flate"
 	"fmt"
 	"io"
 	"slices"
@@ -40,6 +41,8 @@ func (r *transcript) control(op ws.OpCode, payload []byte) bool {
 	return !r.closed
 }
 
+func (*transcript) ignoresMessages() bool { return false }
+
 func (r *transcript) endBatch() {
 	for _, f := range r.batch {
 		r.events = append(r.events, event(f.Header.OpCode, f.Payload))
@@ -49,16 +52,21 @@ func (r *transcript) endBatch() {
 
 // parse feeds the input in pieces of one more than each of the sizes, in rotation,
 // and spoils each piece afterwards.
-func parse(input, sizes []byte, pool *bufpool.Pool) ([]string, wire.CloseCode) {
-	p, r := parser{limit: fuzzLimit}, transcript{}
+func parse(input, sizes []byte, compression Compression, pool *bufpool.Pool) ([]string, wire.CloseCode) {
+	p, r := parser{limit: fuzzLimit, compression: compression, burst: fuzzLimit / 2}, transcript{}
 	for i := 0; len(input) > 0 && !r.closed; i++ {
 		n := len(input)
 		if len(sizes) > 0 {
 			n = min(n, int(sizes[i%len(sizes)])+1)
 		}
 		piece := bytes.Clone(input[:n])
-		if bad := p.feed(piece, &r, pool); bad != nil {
-			return r.events, bad.code
+		for unread := piece; len(unread) > 0; {
+			if bad := p.feed(unread, &r, pool); bad != nil {
+				return r.events, bad.code
+			}
+			if unread = nil; p.inflater != nil {
+				_, unread = p.endInflating()
+			}
 		}
 		clear(piece)
 		input = input[n:]
@@ -66,21 +74,29 @@ func parse(input, sizes []byte, pool *bufpool.Pool) ([]string, wire.CloseCode) {
 	return r.events, 0
 }
 
-// readIndependently decodes with gobwas/ws. It returns the events before the first
+// readIndependently decodes with gobwas/ws and compress/flate. It returns the events before the first
 // fault and the code for that, and gives no verdict on a header that it cannot read.
-func readIndependently(input []byte) (events []string, code wire.CloseCode, verdict bool) {
+func readIndependently(input []byte, compresses bool) (events []string, code wire.CloseCode, verdict bool) {
 	source, state := bytes.NewReader(input), ws.StateServerSide
 	var message []byte
 	var op ws.OpCode
+	deflated := false
 	for source.Len() > 0 {
 		before := source.Len()
 		h, err := ws.ReadHeader(source)
+		if compresses && h.Rsv == 4 && (h.OpCode == ws.OpText || h.OpCode == ws.OpBinary) {
+			h.Rsv, deflated = 0, true
+		}
+		most := fuzzLimit
+		if deflated {
+			most = mostDeflated(fuzzLimit)
+		}
 		switch {
 		case err != nil:
 			return events, 0, false
 		case ws.CheckHeader(h, state) != nil, before-source.Len() != ws.HeaderSize(h):
 			return events, wire.CloseBadFrame, true
-		case h.OpCode.IsData() && h.Length > int64(fuzzLimit-len(message)):
+		case h.OpCode.IsData() && h.Length > int64(most-len(message)):
 			return events, wire.CloseTooLarge, true
 		case h.Length > int64(source.Len()):
 			return events, 0, true
@@ -98,6 +114,15 @@ func readIndependently(input []byte) (events []string, code wire.CloseCode, verd
 			op = h.OpCode
 		}
 		message, state = append(message, payload...), state.Set(ws.StateFragmented)
+		if deflated && !h.Fin {
+			continue
+		}
+		if deflated {
+			if message, code = inflateIndependently(message); code != 0 {
+				return events, code, code != wire.CloseBadText // libraries differ in how much they put out before a fault
+			}
+			deflated = false
+		}
 		if op == ws.OpText && !utf8.Valid(message) && (h.Fin || !canBecomeText(message)) {
 			return events, wire.CloseBadText, true
 		}
@@ -106,6 +131,31 @@ func readIndependently(input []byte) (events []string, code wire.CloseCode, verd
 		}
 	}
 	return events, 0, true
+}
+
+func inflateIndependently(payload []byte) (message []byte, code wire.CloseCode) {
+	source := bytes.NewBuffer(append(payload, streamEnd...))
+	for starts := 0; source.Len() != 0 && source.Len() != len(streamEnd); starts++ {
+		if source.Len() < len(streamEnd) {
+			return nil, wire.CloseBadText
+		}
+		more, err := io.ReadAll(flate.NewReaderDict(source, message))
+		if message = append(message, more...); err != nil || starts == 16 {
+			return nil, wire.CloseBadText
+		} else if len(message) > fuzzLimit {
+			return nil, wire.CloseTooLarge
+		}
+	}
+	return message, 0
+}
+
+// packed is a payload as a client compresses it.
+func packed(text string) string {
+	var stream strings.Builder
+	w, _ := flate.NewWriter(&stream, flate.BestCompression)
+	_, _ = io.WriteString(w, text) // a Builder takes everything
+	_ = w.Flush()
+	return strings.TrimSuffix(stream.String(), syncMarker)
 }
 
 // canBecomeText tries endings that between them complete any started character.
@@ -118,6 +168,7 @@ func FuzzParser(f *testing.F) {
 	part := func(op ws.OpCode, fin bool, payload string) string {
 		return string(ws.MustCompileFrame(ws.MaskFrameWith(ws.NewFrame(op, fin, []byte(payload)), [4]byte{0, 1, 0, 2})))
 	}
+	deflated := func(frame string) string { return string([]byte{frame[0] | deflatedBit}) + frame[1:] }
 	long := strings.Repeat("é", 100)
 	for _, seed := range []string{
 		part(ws.OpText, true, "one") + part(ws.OpBinary, true, "\xff") + part(ws.OpText, true, "") + part(ws.OpText, true, long),
@@ -128,19 +179,28 @@ func FuzzParser(f *testing.F) {
 		part(ws.OpText, false, "a") + part(ws.OpText, true, "b"),
 		"\x82\xff\x7f\xff\xff\xff\xff\xff\xff\xffmask",
 		"\x81\xfe\x00\x01maskx",
+		strings.Repeat(deflated(part(ws.OpText, true, packed(long)))+part(ws.OpText, true, "plain"), 3),
+		deflated(part(ws.OpText, false, packed(long)[:3])) + part(ws.OpPing, true, "") + part(ws.OpContinuation, true, packed(long)[3:]),
+		deflated(part(ws.OpBinary, true, packed(long+long))),
+		deflated(part(ws.OpText, true, packed("\xff"))),
+		deflated(part(ws.OpText, true, "\xf3\x48\xcd\xc9\xc9\x07\x00\x00")) + deflated(part(ws.OpText, true, "")),
+		part(ws.OpText, false, "a") + deflated(part(ws.OpContinuation, true, packed("b"))),
+		deflated(part(ws.OpPing, true, "")),
 	} {
 		f.Add([]byte(seed), []byte{2, 6, 0, 40})
 	}
 	var pool bufpool.Pool
 	f.Fuzz(func(t *testing.T, input, sizes []byte) {
-		events, code := parse(input, nil, &pool)
-		for _, sizes := range [][]byte{sizes, {0}} {
-			if got, gotCode := parse(input, sizes, &pool); !slices.Equal(got, events) || gotCode != code {
-				t.Fatalf("split by %v: %v and %d; whole: %v and %d", sizes, got, gotCode, events, code)
+		for _, compression := range []Compression{{}, {windowBits: mostBits}} {
+			events, code := parse(input, nil, compression, &pool)
+			for _, sizes := range [][]byte{sizes, {0}} {
+				if got, gotCode := parse(input, sizes, compression, &pool); !slices.Equal(got, events) || gotCode != code {
+					t.Fatalf("split by %v: %v and %d; whole: %v and %d", sizes, got, gotCode, events, code)
+				}
 			}
-		}
-		if want, wantCode, verdict := readIndependently(input); !slices.Equal(events, want) || verdict && code != wantCode {
-			t.Fatalf("got %v and %d, want %v and %d", events, code, want, wantCode)
+			if want, wantCode, verdict := readIndependently(input, compression.On()); !slices.Equal(events, want) || verdict && code != wantCode {
+				t.Fatalf("got %v and %d, want %v and %d", events, code, want, wantCode)
+			}
 		}
 	})
 }

@@ -1,4 +1,4 @@
-// Package socket is the server side of WebSocket (RFC 6455). It knows no topics.
+// Package socket is the server side of WebSocket (RFC 6455), with its compression (RFC 7692). It knows no topics.
 //
 // A plain connection on Linux is served by an epoll loop, and has neither a
 // goroutine nor a buffer while it is idle. Any other has a goroutine that reads.
@@ -21,6 +21,8 @@ type Config struct {
 	Ping time.Duration
 	// IdleTimeout, unless zero, drops a connection that carries only the heartbeat.
 	IdleTimeout time.Duration
+	// Compress accepts permessage-deflate from the clients that offer it.
+	Compress bool
 }
 
 // Server runs connections.

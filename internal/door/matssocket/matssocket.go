@@ -45,7 +45,7 @@ func (s *Sessions) Serve(b *door.Broker, w http.ResponseWriter, req *door.Reques
 		return err
 	}
 	c.Session, err = b.Hub.Connect(hub.Client{
-		Kind: subprotocol, Address: req.Address, Door: c, Outbox: c.Conn.Outbox(), Format: format{}, Who: req.Who,
+		Kind: subprotocol, Address: req.Address, Door: c, Outbox: c.Conn.Outbox(), Format: door.FormatFor(c.Conn, format{}), Who: req.Who,
 	})
 	if err != nil {
 		return err
