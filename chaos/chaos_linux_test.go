@@ -63,8 +63,7 @@ func TestEachFault(t *testing.T) {
 	together(t, 3, []scenario{
 		{"cluster loses a node", inCluster, []fault{killLeader, killFollower, freezeLeader, cutOffLeader}},
 		{"cluster restarts", inCluster, []fault{restartInTurn, killAll, restore}},
-		// Only TestRandomFaults has slowDisks, since it still fails now and then: see "What is not" in docs/reliability.md.
-		{"cluster's disks", inCluster, []fault{fillDisk, flapWorkers}},
+		{"cluster's disks", inCluster, []fault{slowDisks, fillDisk, flapWorkers}},
 		{"nats", onNATS, []fault{deleteLog, deleteJobs, killNode, restartNATS, cutOffNode}},
 		{"data", onDisk, []fault{killAll, restartInTurn, restore, killAll, fillDisk, repeatAtOnce}},
 		{"default", byDefault, []fault{killAll, restartInTurn, flapWorkers, fillDisk, repeatAtOnce}},

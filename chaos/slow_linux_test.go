@@ -17,8 +17,9 @@ import (
 
 var (
 	slowDisks = fault{"slow each disk in turn", func(r *run) {
+		delays := []time.Duration{50 * time.Millisecond, 200 * time.Millisecond, 400 * time.Millisecond}
 		for _, n := range r.nodes {
-			r.slowDisk(n, []time.Duration{50 * time.Millisecond, 200 * time.Millisecond}[r.random.IntN(2)])
+			r.slowDisk(n, delays[r.random.IntN(len(delays))])
 			r.settle()
 		}
 	}}
@@ -112,7 +113,7 @@ func (r *run) keepSending(nodes []*node) (stop func()) {
 							_, _, err = l.Read(ctx)
 						}
 					})
-					for ctx.Err() == nil && l.write(ctx, "/pub/steady", "") {
+					for ctx.Err() == nil && l.write(ctx, "/pub/unread", "") {
 						pause(ctx, 20*time.Millisecond)
 					}
 					l.drop()

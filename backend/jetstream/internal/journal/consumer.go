@@ -18,20 +18,21 @@ type source struct {
 
 // subscribe makes a consumer that starts no later than at the last entry that was applied.
 //
-// A consumer dies with its server, and a new one takes the leader of JetStream itself,
-// which may have died too. The stream goes on through that election, so the reading must.
+// That takes the leader of JetStream itself, which may be slow or have died. The stream goes on
+// without it, so the reading must.
 func (f *follower) subscribe(stream jetstream.Stream) (made source, err error) {
-	ctx, cancel := context.WithTimeout(f.ctx, requestTimeout)
-	defer cancel()
 	from := f.seq
 	// After several silences the next entry is likely large, and would hold up the consumer's making.
 	if !f.isLoaded() || f.silences > 1 {
-		return f.newConsumer(ctx, stream, from)
+		return f.newConsumer(stream, from)
 	}
+	ctx, cancel := context.WithCancel(f.ctx)
 	var creating sync.WaitGroup
 	creating.Go(func() {
-		if made, err = f.newConsumer(ctx, stream, from); err == nil {
-			cancel()
+		defer cancel()
+		began := time.Now()
+		if made, err = f.newConsumer(stream, from); err != nil {
+			f.pause(requestTimeout - time.Since(began)) // a refusal comes at once, and would leave no time to read
 		}
 	})
 	f.readByRequests(ctx, stream)
@@ -46,7 +47,7 @@ func (j *Journal) isLoaded() bool {
 }
 
 // newConsumer starts at the oldest entry if from is zero.
-func (f *follower) newConsumer(ctx context.Context, stream jetstream.Stream, from uint64) (source, error) {
+func (f *follower) newConsumer(stream jetstream.Stream, from uint64) (source, error) {
 	const heartbeat, mostEntries, mostIdle = 500 * time.Millisecond, 4096, 10 * time.Second
 	config := jetstream.ConsumerConfig{
 		AckPolicy: jetstream.AckNonePolicy, Replicas: 1, MemoryStorage: true,
@@ -55,7 +56,7 @@ func (f *follower) newConsumer(ctx context.Context, stream jetstream.Stream, fro
 	if from != 0 {
 		config.DeliverPolicy, config.OptStartSeq = jetstream.DeliverByStartSequencePolicy, from
 	}
-	consumer, err := f.place(ctx, stream, config)
+	consumer, err := f.place(stream, config)
 	if err != nil {
 		return source{}, err
 	}
@@ -68,6 +69,36 @@ func (f *follower) newConsumer(ctx context.Context, stream jetstream.Stream, fro
 	messages, err := consumer.Messages(jetstream.PullMaxMessagesWithBytesLimit(batch, limit),
 		jetstream.PullHeartbeat(heartbeat), jetstream.WithMessagesErrOnMissingHeartbeat(true))
 	return source{consumer, messages}, err
+}
+
+// place makes consumers until one is not on the replica that was last behind. The server
+// picks at random, and removes those that go unused.
+func (f *follower) place(stream jetstream.Stream, config jetstream.ConsumerConfig) (jetstream.Consumer, error) {
+	const mostTries = 8
+	for tries := 1; ; tries++ {
+		// A request that is given up still costs a slow leader its syncs, so the next gets longer.
+		ctx, cancel := context.WithTimeout(f.ctx, time.Duration(backOff(f.unanswered))*requestTimeout)
+		consumer, err := stream.CreateConsumer(ctx, config)
+		cancel()
+		if errors.Is(err, context.DeadlineExceeded) {
+			f.unanswered++
+		}
+		if err != nil {
+			return nil, err
+		}
+		if f.avoided == "" || hostOf(consumer) != f.avoided || tries == mostTries {
+			f.unanswered = 0
+			return consumer, nil
+		}
+	}
+}
+
+// hostOf names the server that a consumer reads from, if that is in a cluster.
+func hostOf(consumer jetstream.Consumer) string {
+	if cluster := consumer.CachedInfo().Cluster; cluster != nil {
+		return cluster.Leader
+	}
+	return ""
 }
 
 // within cuts what is wanted to a limit of the server's, of which zero is none.
@@ -93,35 +124,4 @@ func (f *follower) next(messages jetstream.MessagesContext) (message jetstream.M
 	}
 	f.silences++
 	return nil, err
-}
-
-// readByRequests applies entries until ctx ends. It stops before a break or an entry that
-// it cannot apply, which the next consumer will come upon.
-func (f *follower) readByRequests(ctx context.Context, stream jetstream.Stream) {
-	const pollPeriod = 10 * time.Millisecond
-	for {
-		select {
-		case <-time.After(pollPeriod):
-		case <-ctx.Done():
-			return
-		}
-		for next := f.requestNext(ctx, stream); next != nil; next = f.requestNext(ctx, stream) {
-			if f.apply(&Entry{Seq: next.Sequence, Time: next.Time.UnixNano(), Basis: basisOf(next.Header)}, next.Data) != nil {
-				return
-			}
-		}
-	}
-}
-
-// requestNext returns nil unless there is an entry that continues the last one.
-func (f *follower) requestNext(ctx context.Context, stream jetstream.Stream) *jetstream.RawStreamMsg {
-	next, err := stream.GetMsg(ctx, f.seq+1)
-	if err != nil {
-		return nil
-	}
-	// Asked for second, it shows that the stream had not been replaced by then.
-	if last, err := stream.GetMsg(ctx, f.seq); err != nil || last.Time.UnixNano() != f.time {
-		return nil
-	}
-	return next
 }

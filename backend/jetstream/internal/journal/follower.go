@@ -29,12 +29,14 @@ type follower struct {
 	silences int
 	// drops counts the connections that were lost since then, as of so many reconnects in all.
 	drops, reconnects uint64
-	// avoided has the replicas that were behind, and when.
-	avoided map[string]time.Time
+	// unanswered counts the requests for a consumer that have timed out since it last got one.
+	unanswered int
+	// avoided is the server whose replica was last behind.
+	avoided string
 }
 
 func (j *Journal) follow() {
-	f := follower{Journal: j, avoided: make(map[string]time.Time)}
+	f := follower{Journal: j}
 	for alive := true; alive; alive = j.pause(retryPause) {
 		err := f.consume()
 		if IsFatal(err) && !j.putUpWith(err) {

@@ -87,13 +87,15 @@ type Journal struct {
 	ctx      context.Context
 	cancel   context.CancelFunc
 	running  sync.WaitGroup
-	wake     chan struct{} // for the writer
-	opened   chan struct{} // closed once the stream is known to be one that may be written
+	wake     chan struct{}  // for the writer
+	slowed   chan time.Time // tells when a run of slow writes began
+	opened   chan struct{}  // closed once the stream is known to be one that may be written
 	// connected spares [Journal.Health] the connection's lock, which is held for as long
 	// as a write to a frozen server lasts.
 	connected atomic.Bool
 	raised    atomic.Bool // it writes [TableFormat]
 	packing   sync.Mutex  // taken before mu
+	slowSince time.Time   // since when all writes have been slow; only the writer uses it
 
 	mu          sync.Mutex
 	entries     uint64 // counts those written
@@ -126,7 +128,8 @@ type Journal struct {
 func New(config Config) *Journal {
 	j := &Journal{
 		config: config, identity: newIdentity(),
-		wake: make(chan struct{}, 1), opened: make(chan struct{}), sent: make(map[entryName]*sentEntry),
+		wake: make(chan struct{}, 1), slowed: make(chan time.Time), opened: make(chan struct{}),
+		sent: make(map[entryName]*sentEntry),
 	}
 	j.ctx, j.cancel = context.WithCancel(context.Background())
 	return j
@@ -142,6 +145,7 @@ func (j *Journal) Start() {
 	j.running.Go(j.follow)
 	j.running.Go(j.write)
 	j.running.Go(j.watch)
+	j.running.Go(j.watchLeader)
 }
 
 func (j *Journal) watchConnection() {

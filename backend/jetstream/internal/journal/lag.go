@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"maps"
 	"slices"
 	"time"
 
@@ -23,8 +22,6 @@ const (
 	// busyTickPeriod replaces [TickPeriod] while a replicated stream has traffic, so that a node
 	// which only reads soon notices a slow replica too.
 	busyTickPeriod = 500 * time.Millisecond
-	// avoidFor is how long a replica that was behind is not read from again.
-	avoidFor = time.Minute
 )
 
 // unreadEntry is one that this node has written, or tried to.
@@ -70,11 +67,16 @@ func (j *Journal) behindSince() time.Time {
 }
 
 // overdue returns an entry that has been stored for some time and is still unread, or zero.
+//
+// Replicas learn that an entry counts only from the leader's next message. So a leader that was
+// slow to store it makes them all late, and no other would do better.
 func (j *Journal) overdue() (seq uint64) {
 	j.mu.Lock()
 	defer j.mu.Unlock()
-	i := slices.IndexFunc(j.unread, func(e unreadEntry) bool { return e.seq != 0 })
-	if i < 0 || time.Since(j.unread[i].stored) < moveAfter {
+	i := slices.IndexFunc(j.unread, func(e unreadEntry) bool {
+		return e.seq != 0 && time.Since(e.stored) >= moveAfter+3*e.stored.Sub(e.written)
+	})
+	if i < 0 {
 		return 0
 	}
 	return j.unread[i].seq
@@ -91,33 +93,11 @@ func (j *Journal) tickIsDue() bool {
 	return !isWriting && time.Since(j.lastStored) >= period*7/8
 }
 
-// hostOf names the server that a consumer reads from, if it is another than the stream's leader.
-func hostOf(stream jetstream.Stream, consumer jetstream.Consumer) string {
-	leader, host := stream.CachedInfo().Cluster, consumer.CachedInfo().Cluster
-	if leader == nil || host == nil || host.Leader == leader.Leader {
-		return ""
-	}
-	return host.Leader
-}
-
-// place makes consumers until one is on a replica that has not been behind lately. The server
-// picks at random, and removes those that go unused.
-func (f *follower) place(ctx context.Context, stream jetstream.Stream, config jetstream.ConsumerConfig) (jetstream.Consumer, error) {
-	const mostTries = 8
-	maps.DeleteFunc(f.avoided, func(_ string, since time.Time) bool { return time.Since(since) > avoidFor })
-	for tries := 1; ; tries++ {
-		consumer, err := stream.CreateConsumer(ctx, config)
-		if err != nil || tries == mostTries || f.avoided[hostOf(stream, consumer)].IsZero() {
-			return consumer, err
-		}
-	}
-}
-
 // watchReplica stops the messages if their replica holds the node back. The function that it
 // returns ends the watch, and says why it stopped them, if it did.
 func (f *follower) watchReplica(stream jetstream.Stream, from source) (end func() error) {
-	host := hostOf(stream, from.consumer)
-	if host == "" {
+	// The leader's replica is watched too, as it may be a follower's by the time it is slow.
+	if stream.CachedInfo().Config.Replicas <= 1 {
 		return func() error { return nil }
 	}
 	ctx, cancel := context.WithCancel(f.ctx)
@@ -132,11 +112,12 @@ func (f *follower) watchReplica(stream jetstream.Stream, from source) (end func(
 		if cancel(); !<-isBehind {
 			return nil
 		}
-		if f.avoided[host].IsZero() {
+		host := hostOf(from.consumer)
+		if host != f.avoided {
 			f.config.Logger.Warn("a replica is behind, so this node reads from another: its disk or its network may be slow",
 				"stream", f.config.Stream.Name, "replica", host)
 		}
-		f.avoided[host] = time.Now()
+		f.avoided = host
 		return fmt.Errorf("the replica on %s is behind", host)
 	}
 }
@@ -162,11 +143,16 @@ func (j *Journal) lacks(ctx context.Context, consumer jetstream.Consumer, seq ui
 	defer cancel()
 	info, err := consumer.Info(asking)
 	if errors.Is(err, context.DeadlineExceeded) {
-		pinging, cancel := context.WithTimeout(ctx, moveAfter)
-		defer cancel()
-		return j.config.JetStream.Conn().FlushWithContext(pinging) == nil
+		return j.isConnectionPrompt(ctx, moveAfter)
 	}
 	return err == nil && info.Delivered.Stream+info.NumPending < seq
+}
+
+// isConnectionPrompt reports whether the node's own server answers a ping in time.
+func (j *Journal) isConnectionPrompt(ctx context.Context, limit time.Duration) bool {
+	ctx, cancel := context.WithTimeout(ctx, limit)
+	defer cancel()
+	return j.config.JetStream.Conn().FlushWithContext(ctx) == nil
 }
 
 // position is that of an entry.

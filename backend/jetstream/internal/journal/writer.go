@@ -242,13 +242,14 @@ func backOff(failures int) int { return 1 << min(failures, 4) }
 // window, until it is acknowledged or nobody waits for it any more.
 func (j *Journal) publish(entry *sentEntry, data []byte, header nats.Header) error {
 	const bytesPerMillisecond = 8 << 10
+	began, transfer := time.Now(), time.Duration(len(data)/bytesPerMillisecond)*time.Millisecond
 	for timeouts := 0; ; {
 		// Copies of a large entry must not come faster than a slow link or server can take them.
-		transfer := time.Duration(backOff(timeouts)*(len(data)/bytesPerMillisecond)) * time.Millisecond
-		ctx, cancel := context.WithTimeout(j.ctx, 500*time.Millisecond+transfer)
+		ctx, cancel := context.WithTimeout(j.ctx, 500*time.Millisecond+time.Duration(backOff(timeouts))*transfer)
 		ack, err := j.config.JetStream.PublishMsg(ctx, &nats.Msg{Subject: j.config.Stream.Subjects[0], Header: header, Data: data},
 			jetstream.WithMsgID(entry.name.String()), jetstream.WithRetryAttempts(0))
 		cancel()
+		j.noteWriteTime(began, time.Since(began)-transfer)
 		if err == nil {
 			j.noteStored(entry.name.number, ack.Sequence)
 			return nil
