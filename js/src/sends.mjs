@@ -6,7 +6,7 @@ import { randomId } from './ids.mjs'
 
 const MAX_SENDS = 10_000
 const RESEND_MS = 90_000 // the broker keeps a key for 120 s, and a send may wait 30 s there
-const PARAMETERS = ['ttl', 'if', 'delete', 'tree', 'delay', 'tries', 'wait', 'for']
+const PARAMETERS = ['id', 'ttl', 'if', 'delete', 'tree', 'delay', 'tries', 'wait', 'for']
 
 /** @typedef {ReturnType<typeof createSends>[0]} AddSend */
 /** @typedef {{ ref: number, path: string, write: (socket?: import('./socket.mjs').Socket) => void, reject: (error: HermodError) => void }} Send */

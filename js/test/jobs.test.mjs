@@ -240,3 +240,12 @@ test('with no successor it is reported as lost', async (t) => {
   const { endpoint, reason } = await new Promise((resolve) => client.on('lost', resolve))
   assert.deepEqual([endpoint, reason], ['/pull/q', 'stopped'])
 })
+
+test('a job that waits can be cancelled, once', async (t) => {
+  const { client } = await setUp(t)
+  const { id } = await client.send('/push/a queue', 'cancelled')
+  await client.send('/push/a queue', 'kept')
+  await client.cancelJob('a queue', id)
+  await assert.rejects(client.cancelJob('a queue', id), { code: 'not_found' })
+  assert.equal(await new Promise((resolve) => client.work('a queue', resolve)), 'kept')
+})

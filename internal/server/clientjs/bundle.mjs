@@ -988,7 +988,7 @@ function decodeItem(_, value) {
 // js/src/sends.mjs
 var MAX_SENDS = 1e4;
 var RESEND_MS = 9e4;
-var PARAMETERS = ["ttl", "if", "delete", "tree", "delay", "tries", "wait", "for"];
+var PARAMETERS = ["id", "ttl", "if", "delete", "tree", "delay", "tries", "wait", "for"];
 function createSends(connection) {
   const keyPrefix = randomId();
   const holds = (
@@ -1786,6 +1786,15 @@ var Hermod = class {
     return this.#call(queue, key);
   }
   /**
+   * Drops a job of this user that is waiting or delayed. Rejects with `not_found` if there is none.
+   * @param {string} queue
+   * @param {string} id
+   * @returns {Promise<void>}
+   */
+  async cancelJob(queue, id) {
+    await this.#send(endpointOf("push", queue), "", { id }, "/multi/cancel");
+  }
+  /**
    * Asks the token function now, as after a login or a change of rights.
    * @returns {Promise<void>} Resolves once later requests have the new token. Rejects if there is none to be had, or the broker refuses it.
    */
@@ -1812,9 +1821,9 @@ var Hermod = class {
       return ignore;
     }
   }
-  /** @param {string} endpoint @param {unknown} body @param {object} [options] @returns {Promise<{ id: string }>} */
-  #send(endpoint, body, options) {
-    return new Promise((resolve, reject) => this.#addSend(this.#parse(endpoint, "pub|bus|push|set", options), body, resolve, reject));
+  /** @param {string} endpoint @param {unknown} body @param {object} [options] @param {string} [verb] @returns {Promise<{ id: string }>} */
+  #send(endpoint, body, options, verb) {
+    return new Promise((resolve, reject) => this.#addSend(this.#parse(endpoint, "pub|bus|push|set", options), body, resolve, reject, verb));
   }
   /** @param {string} queue @param {string} key @param {CallOptions} [options] @param {unknown} [body] */
   #call(queue, key, options, body) {
