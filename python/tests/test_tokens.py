@@ -79,6 +79,20 @@ async def test_a_revoked_fixed_token_ends_everything(connect, broker):
     await revoking
 
 
+async def test_a_view_revokes_a_topic_and_then_a_user(broker):
+    admin = hermod.BlockingClient(broker.url, token=token("/admin/revocations"))
+    ada = hermod.BlockingClient(broker.url, token=token("/pub", user="ada"))
+    with pytest.raises(hermod.ForbiddenError):
+        ada.revoke(user="bob")
+    assert admin.revoke(user="ada", topics=["room 1"], ttl=timedelta(hours=1))
+    with pytest.raises(hermod.ForbiddenError):
+        ada.send("/pub/room 1", "no")
+    ada.send("/pub/room 2", "yes")
+    admin.revoke(user="ada")
+    with pytest.raises(hermod.UnauthorizedError):
+        ada.send("/pub/room 2", "no")
+
+
 async def test_the_function_is_asked_again_after_a_forbidden(connect, broker):
     client = await connect(broker, token=(issuer := Issuer()))
     async with client.subscribe("/sub/room%201") as sub:

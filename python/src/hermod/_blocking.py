@@ -1,6 +1,7 @@
 """A client for code that has no event loop."""
 
 import itertools
+import json
 import random
 import secrets
 import time
@@ -115,6 +116,25 @@ class BlockingClient:
     def cancel_job(self, queue: str, id: str) -> None:
         """Drops a job of this user that is waiting or delayed. Raises NotFoundError if there is none."""
         self._request("DELETE", path_of("push", queue), {"id": id})
+
+    def revoke(
+        self,
+        *,
+        user: str | None = None,
+        jti: str | None = None,
+        topics: Sequence[str] | None = None,
+        ttl: timedelta | None = None,
+    ) -> str:
+        """Revokes the tokens that `user` has so far, or the one named `jti`, and returns the revocation's id.
+
+        With `topics` they lose only those. Give the longest life of your tokens as `ttl`, after which the broker
+        forgets the revocation. The client's token is the admin key, or grants /admin/revocations.
+        """
+        duration("ttl", ttl)
+        milliseconds = None if ttl is None else ttl // timedelta(milliseconds=1)
+        fields = {"user": user, "jti": jti, "topics": topics, "ttl": milliseconds}
+        body = json.dumps({name: value for name, value in fields.items() if value is not None})
+        return str(self._request("POST", "/admin/revocations", {}, body).json()["id"])
 
     def _send(self, path: str, query: Query, body: Body) -> str:
         answer = self._request("POST", path, {**query, "key": query.get("key") or secrets.token_urlsafe(16)}, body)
