@@ -76,7 +76,7 @@ test-python: python
 ifneq ($(HAVE_PYTHON),)
 	$(VENV)/bin/ruff check
 	$(VENV)/bin/ruff format --check
-	$(VENV)/bin/mypy --config-file python/pyproject.toml --cache-dir bin/cache/mypy python/src
+	$(VENV)/bin/mypy --config-file python/pyproject.toml --cache-dir bin/cache/mypy python/src conformance/drivers/driver.py
 	$(VENV)/bin/pytest -q -p no:cacheprovider python
 else ifeq ($(CI),true)
 	$(error the checks of the Python need Python 3.11 or later, or micromamba)

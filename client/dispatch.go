@@ -17,10 +17,8 @@ func (conn *connection) handle(f frame) error {
 		for _, st := range conn.streams {
 			st.tick(f.query.Get("id"))
 		}
-	case f.kind == wire.At:
-		if st := conn.streams[f.path]; st != nil {
-			st.tick(f.query.Get("id"))
-		}
+	case f.kind == wire.At && conn.streams[f.path] != nil:
+		conn.streams[f.path].tick(f.query.Get("id"))
 	case f.kind == wire.Cancelled:
 		if h := c.held[jobName{f.path, f.query.Get("id")}]; h != nil {
 			h.drop(ErrCancelled)

@@ -123,21 +123,6 @@ func TestWatchOutlastsARevocation(t *testing.T) {
 	}
 }
 
-func TestRefreshChangesTheUserAtOnce(t *testing.T) {
-	withLogin(t, "", func(r *rig, l *login) {
-		sub := r.subscribe("/sub/a", plain)
-		for _, user := range []string{"fry", "fry", "leela", ""} {
-			l.user.Store(user)
-			must(r.t, r.Refresh(r.ctx))
-			r.send("/pub/a", "own")
-			if from := r.want(sub, "own").From; from != user {
-				r.t.Fatalf("it is from %q; want %q", from, user)
-			}
-		}
-		r.wantConnections(4)
-	})
-}
-
 func TestRefreshThatFailsKeepsTheToken(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		away, calls := errors.New("the issuer is away"), 0

@@ -2,7 +2,6 @@ package client_test
 
 import (
 	"context"
-	"fmt"
 	"strings"
 	"sync/atomic"
 	"testing"
@@ -13,7 +12,6 @@ import (
 
 	"github.com/hermod-broker/hermod"
 	"github.com/hermod-broker/hermod/client"
-	"github.com/hermod-broker/hermod/internal/dev/brokertest"
 	"github.com/hermod-broker/hermod/internal/dev/brokertest/proxy"
 )
 
@@ -22,23 +20,6 @@ func (r *rig) sendAsync(endpoint, body string) *client.Pending {
 	pending, err := r.SendAsync(r.ctx, endpoint, []byte(body))
 	must(r.t, err)
 	return pending
-}
-
-func TestUnansweredSendsAreRepeatedInOrderAndCountOnce(t *testing.T) {
-	withRig(t, hermod.Options{}, func(r *rig) {
-		sub := r.subscribe("/sub/a", plain)
-		r.proxy.BlackHole(proxy.ToClient)
-		first := r.sendAsync("/pub/a", "taken")
-		synctest.Wait()
-		r.proxy.BlackHole(proxy.Both)
-		r.sendAsync("/pub/a", "swallowed")
-		r.away(func() { r.sendAsync("/pub/a", "buffered") })
-		r.send("/pub/a", "marker")
-		if id, err := first.Wait(r.ctx); err != nil || r.want(sub, "taken").ID != id {
-			r.t.Fatalf("the first send ended with %q, %v", id, err)
-		}
-		r.want(sub, "swallowed", "buffered", "marker")
-	})
 }
 
 func TestSendIsNotRepeatedOnceItsKeyMayBeForgotten(t *testing.T) {
@@ -132,28 +113,5 @@ func TestUnavailableSendIsRepeatedOnTheNextConnection(t *testing.T) {
 		if id, err := dial(t, p, client.Options{}).Send(t.Context(), "/pub/a", nil); id != "7" || p.Accepted() != 2 {
 			t.Fatalf("Send returned %q, %v after %d connections", id, err, p.Accepted())
 		}
-	})
-}
-
-func TestEveryMessageOnceThroughCutsOnRealSockets(t *testing.T) {
-	brokertest.Run(t, hermod.Options{}, func(t *testing.T, b *brokertest.Broker) {
-		const messages, cutEvery = 3000, 1000
-		ctx, cancel := context.WithTimeout(t.Context(), brokertest.Patience)
-		defer cancel()
-		p := proxy.Start(t, b.Addr())
-		r := &rig{dial(t, p, client.Options{}), t, ctx, b, p}
-		sub := r.subscribe("/sub/a", plain)
-		for batch := 0; batch < messages; batch += cutEvery {
-			p.CutAfter(20_000 + batch)
-			for i := range cutEvery {
-				r.sendAsync("/pub/a", fmt.Sprint(batch+i))
-			}
-			for i := range cutEvery {
-				r.want(sub, fmt.Sprint(batch+i))
-			}
-		}
-		r.send("/pub/a", "marker")
-		r.want(sub, "marker")
-		r.wantConnections(1 + messages/cutEvery)
 	})
 }

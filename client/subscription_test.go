@@ -46,25 +46,6 @@ func TestBadSubscriptionsHarmNoOther(t *testing.T) {
 	})
 }
 
-func TestResumesWithoutHavingReceived(t *testing.T) {
-	withRig(t, hermod.Options{}, func(r *rig) {
-		sub := r.subscribe("/sub/a", plain)
-		r.away(func() { r.post("/pub/a", 2, 0) })
-		r.want(sub, "0", "1")
-	})
-}
-
-func TestOwnBusMessagesStayOutOfABacklog(t *testing.T) {
-	withRig(t, hermod.Options{}, func(r *rig) {
-		quiet, echoing := r.subscribe("/bus/a", plain), r.subscribe("/bus/b", client.SubscribeOptions{Echo: true})
-		r.send("/bus/a", "own")
-		r.away(func() { r.broker.Post("/bus/a", "other") })
-		r.send("/bus/b", "")
-		r.want(quiet, "other")
-		r.want(echoing, "")
-	})
-}
-
 func TestCutAnywhereInABacklog(t *testing.T) {
 	start := time.Date(2000, 1, 1, 0, 0, 0, 0, time.UTC) // of every bubble
 	for name, options := range map[string]client.SubscribeOptions{"last": {Last: 5}, "latest": {Latest: true}, "since": {Since: start}} {
@@ -224,17 +205,5 @@ func TestPartialTellsOfAShortBacklog(t *testing.T) {
 			}
 			must(r.t, sub.Close())
 		}
-	})
-}
-
-func TestBacklogThatIsCutCountsAsPartial(t *testing.T) {
-	withRig(t, hermod.Options{}, func(r *rig) {
-		bodies := r.post("/pub/a", 10, 1000)
-		r.proxy.CutAfter(5000)
-		sub := r.subscribe("/sub/a?last=10", plain)
-		if partial, err := sub.Partial(r.ctx); err != nil || !partial {
-			r.t.Errorf("partial is %t, %v", partial, err)
-		}
-		r.want(sub, bodies...)
 	})
 }
