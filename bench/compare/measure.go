@@ -39,6 +39,9 @@ var (
 	setsPerCPUSecond = measure{title: "sets per CPU-second", of: perCPUSecond.of, format: thousands}
 	firstLoad        = measure{title: "time to load", of: catchUp.of, format: catchUp.format, inverse: true}
 
+	sendsPerSecond    = measure{title: "messages per second", of: perSecond.of, format: thousands}
+	sendsPerCPUSecond = measure{title: "messages per CPU-second", of: perCPUSecond.of, format: thousands}
+
 	callsPerSecond    = measure{title: "calls per second", of: perSecond.of, format: thousands}
 	callsPerCPUSecond = measure{title: "calls per CPU-second", of: perCPUSecond.of, format: thousands}
 	jobsPerSecond     = measure{title: "finished jobs", of: perSecond.of, format: whole("per second")}

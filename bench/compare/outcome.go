@@ -82,7 +82,7 @@ func (o outcome) met() bool {
 
 // caseName is the row's name without its group, if the heading stands for that.
 func (o outcome) caseName() string {
-	if o.reference.server == baseline {
+	if o.reference.server == baseline || o.heading == featuresHeading {
 		return o.name
 	}
 	_, name, _ := strings.Cut(o.name, "/")

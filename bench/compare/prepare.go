@@ -22,7 +22,7 @@ func (b *bench) prepare(ctx context.Context, rows []row) (setting string, err er
 		return "", err
 	}
 	for _, r := range rows {
-		if err := r.subject.scenario.Check(); err != nil && r.subject.room == nil {
+		if err := r.subject.scenario.Check(); err != nil && r.subject.room == nil && r.subject.http == nil {
 			return "", fmt.Errorf("%s: %w", r.name, err)
 		}
 		if err := errors.Join(r.subject.server.provide(ctx), r.reference.server.provide(ctx)); err != nil {

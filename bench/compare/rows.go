@@ -30,8 +30,10 @@ type contender struct {
 	// room, if set, takes the place of the scenario, and roomProtocol that of the protocol.
 	room         roomLoad
 	roomProtocol roomProtocol
-	tls          bool
-	warm         bool
+	// http, if set, takes the place of both.
+	http httpLoad
+	tls  bool
+	warm bool
 	// edge gives the server an upstream, on the generator's core.
 	edge       bool
 	fullWindow bool
@@ -90,7 +92,7 @@ func comparisons() (rows []row) {
 	add("centrifugo/fanout:32,tls", 1.5)
 	add("ceiling/fanout:1", 0)
 	add("edge/fanout:32", 0.7)
-	return slices.Concat(rows, keyValueRows(), presenceRows(), callRows(), jobRows())
+	return slices.Concat(rows, keyValueRows(), presenceRows(), callRows(), jobRows(), featureRows())
 }
 
 // parseRow reads GROUP/SCENARIO, which may go on with commas and a size, a content, tls or warm.
@@ -115,7 +117,7 @@ func parseRow(name string, target float64) (row, error) {
 		case err == nil:
 			subject.scenario.Size = int(size)
 		case subject.scenario.Content.UnmarshalText([]byte(word)) != nil:
-			return row{}, fmt.Errorf("%s: %q is not a size, ascii, utf8, binary, tls or warm", name, word)
+			return row{}, fmt.Errorf("%s: %q is not a size, ascii, utf8, json, binary, tls or warm", name, word)
 		}
 	}
 	r := row{name: name, heading: g.heading, subject: subject, reference: subject}

@@ -39,6 +39,9 @@ func (b *bench) run(ctx context.Context, c contender, r *record, yield func()) e
 	if c.room != nil {
 		return b.runRoom(ctx, c, p, r)
 	}
+	if c.http != nil {
+		return b.runHTTP(ctx, c, p, r, yield)
+	}
 	o := load.Options{
 		URL: must(load.ParseURL(p.url())), RootCAs: b.identity.roots, Protocol: c.protocol, Scenario: c.scenario,
 		Prefix: "t", WarmUp: warmUp, Duration: duration, Spin: c.cores == 0,
@@ -61,13 +64,7 @@ func (b *bench) run(ctx context.Context, c contender, r *record, yield func()) e
 		watchErr      error
 	)
 	if yield != nil {
-		o.OnBreak = func() { // what the server does meanwhile still counts against it
-			stopped := usageOf(p.pid())
-			yield()
-			resumed := usageOf(p.pid())
-			before.generator += resumed.generator - stopped.generator
-			before.machine += resumed.machine - stopped.machine
-		}
+		o.OnBreak = func() { before.sitOut(p, yield) }
 	}
 	o.OnStart = func() {
 		if yield != nil {
@@ -91,6 +88,16 @@ func (b *bench) run(ctx context.Context, c contender, r *record, yield func()) e
 		r.BytesPerConnection = float64(r.Resident-empty) / float64(c.scenario.Connections())
 	}
 	return watchErr
+}
+
+// sitOut yields, and moves the start of a run past the other side's turn. What the
+// server does meanwhile still counts against it.
+func (start *usage) sitOut(p *process, yield func()) {
+	stopped := usageOf(p.pid())
+	yield()
+	resumed := usageOf(p.pid())
+	start.generator += resumed.generator - stopped.generator
+	start.machine += resumed.machine - stopped.machine
 }
 
 func checkedRun(ctx context.Context, o load.Options) (load.Result, error) {

@@ -40,7 +40,9 @@ func (o outcome) cells() []string {
 }
 
 // labelsCells tells whether the sides differ from row to row, so that no column can name them.
-func (o outcome) labelsCells() bool { return o.heading == growthHeading }
+func (o outcome) labelsCells() bool {
+	return o.heading == growthHeading || o.heading == featuresHeading
+}
 
 func writeTables(w io.Writer, list []outcome, records []record) {
 	var settings []string

@@ -1,13 +1,14 @@
 /* global Bun, process, setImmediate, URL, Response */
 
 // Bun's publish/subscribe, which is uWebSockets, on Hermod's routes /pub and /sub.
-const [port, cert, key] = process.argv.slice(2)
+const compress = process.argv.includes('--compress')
+const [port, cert, key] = process.argv.slice(2).filter((argument) => argument !== '--compress')
 
 // Publishing after the handlers is Bun's fastest way: from inside one, a burst of more
 // than 32 messages makes it write each on its own.
 let queue = []
 function flush() {
-  for (let i = 0; i < queue.length; i += 2) server.publish(queue[i], queue[i + 1])
+  for (let i = 0; i < queue.length; i += 2) server.publish(queue[i], queue[i + 1], compress)
   queue = []
 }
 
@@ -22,7 +23,7 @@ const server = Bun.serve({
     return new Response('not found', { status: 404 })
   },
   websocket: {
-    perMessageDeflate: false,
+    perMessageDeflate: compress && { compress: 'shared', decompress: 'shared' },
     open(socket) {
       if (socket.data.route === 'sub') socket.subscribe(socket.data.topic)
     },

@@ -17,7 +17,7 @@ type benchCommand struct {
 	Duration    period       `default:"3s" placeholder:"TIME" help:"How long each scenario is measured (default 3s)."`
 	Subscribers count        `default:"200" placeholder:"N" help:"Subscribers in each scenario but pipe (default 200)."`
 	Size        messageSize  `default:"128" placeholder:"SIZE" help:"The size of a body, 24 bytes or more (default 128)."`
-	Content     load.Content `default:"ascii" placeholder:"KIND" help:"What bodies hold: ascii or utf8 text, or binary (default ascii)."`
+	Content     load.Content `default:"ascii" placeholder:"KIND" help:"What bodies hold: ascii, utf8 or json text, or binary (default ascii)."`
 	Route       benchRoute   `default:"bare" placeholder:"ROUTE" help:"bare for /pub and /sub, multi for /multi, or meta for /multi?meta=1 (default bare)."`
 	JSON        bool         `help:"Print an object for each scenario, one a line."`
 

@@ -11,15 +11,17 @@ import (
 // Content is what bodies are filled with.
 type Content uint8
 
-// The contents. The first two are sent as text.
+// The contents. All but Binary are sent as text.
 const (
 	ASCII Content = iota
 	// UTF8 has characters of every length, one in four of them beyond ASCII.
 	UTF8
 	Binary
+	// JSON is records with the same names and varied values, which compress as an application's would.
+	JSON
 )
 
-var contentNames = []string{ASCII: "ascii", UTF8: "utf8", Binary: "binary"}
+var contentNames = []string{ASCII: "ascii", UTF8: "utf8", Binary: "binary", JSON: "json"}
 
 func (c Content) String() string { return contentNames[c] }
 
@@ -27,7 +29,7 @@ func (c Content) String() string { return contentNames[c] }
 func (c *Content) UnmarshalText(text []byte) error {
 	i := slices.Index(contentNames, string(text))
 	if i < 0 {
-		return fmt.Errorf("%q is not ascii, utf8 or binary", text)
+		return fmt.Errorf("%q is not ascii, utf8, json or binary", text)
 	}
 	*c = Content(i)
 	return nil
@@ -66,13 +68,17 @@ func (c Content) filler(size int) []byte {
 		switch {
 		case c == Binary:
 			filler = append(filler, byte(random.Uint32()))
+		case c == JSON:
+			filler = fmt.Appendf(filler, `{"id":%d,"user":"user%04d","status":%q,"price":%.2f,"updated_at":"2026-03-%02dT%02d:%02d:00Z"},`,
+				random.IntN(1e6), random.IntN(1e4), []string{"open", "paid", "shipped"}[random.IntN(3)], 500*random.Float64(),
+				1+random.IntN(28), random.IntN(24), random.IntN(60))
 		case c == UTF8 && size-len(filler) >= utf8.UTFMax && random.IntN(4) == 0:
 			filler = utf8.AppendRune(filler, wide[random.IntN(len(wide))])
 		default:
 			filler = append(filler, 'a'+byte(random.IntN(26)))
 		}
 	}
-	return filler
+	return filler[:size]
 }
 
 // firstBody is message 0 of a topic.

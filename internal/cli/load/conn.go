@@ -18,6 +18,7 @@ type Conn struct {
 	out      backlog
 	upgraded bool
 	opcode   ws.OpCode // of the message being received
+	deflated bool      // that message is compressed
 	partial  []byte    // the start of a frame, or of the answer to the handshake
 	message  []byte    // the fragments so far
 

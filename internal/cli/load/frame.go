@@ -82,7 +82,7 @@ func (c *Conn) handleFrame(first byte, payload []byte) {
 		return
 	}
 	if opcode != ws.OpContinuation {
-		c.opcode = opcode
+		c.opcode, c.deflated = opcode, first&0x40 != 0 && g.Scenario.Compress
 	}
 	if !final || len(c.message) > 0 {
 		if c.message = append(c.message, payload...); !final {
@@ -90,7 +90,14 @@ func (c *Conn) handleFrame(first byte, payload []byte) {
 		}
 		payload, c.message = c.message, c.message[:0]
 	}
-	if err := g.Protocol.Receive(c, payload); err != nil {
+	var err error
+	if c.deflated {
+		payload, err = g.inflater.inflate(payload)
+	}
+	if err == nil {
+		err = g.Protocol.Receive(c, payload)
+	}
+	if err != nil {
 		g.fail(err)
 	}
 }

@@ -35,6 +35,7 @@ type generator struct {
 	opcode      ws.OpCode
 	filler      []byte
 	audience    int
+	inflater    inflater
 
 	topics      []*topic
 	roomy       []*topic // those with fewer messages in flight than they may have

@@ -35,6 +35,9 @@ func headerLines(o Options) []byte {
 	if name := o.Protocol.Framing().Subprotocol; name != "" {
 		request.Header.Set("Sec-WebSocket-Protocol", name)
 	}
+	if o.Scenario.Compress {
+		request.Header.Set("Sec-WebSocket-Extensions", compressionOffer)
+	}
 	var lines bytes.Buffer
 	_ = request.Header.Write(&lines)
 	return lines.Bytes()
@@ -46,8 +49,11 @@ func (c *Conn) readHandshake(p []byte) (frames []byte) {
 	if len(c.partial) > 0 {
 		p = append(c.partial, p...)
 	}
-	_, frames, complete := bytes.Cut(p, []byte("\r\n\r\n"))
+	headers, frames, complete := bytes.Cut(p, []byte("\r\n\r\n"))
 	if complete && bytes.HasPrefix(p, []byte("HTTP/1.1 101")) {
+		if g.Scenario.Compress && !bytes.Contains(headers, []byte("permessage-deflate")) {
+			g.fail(errors.New("the server does not agree to compression"))
+		}
 		c.upgraded, c.partial = true, nil
 		g.handshakes--
 		g.connected++

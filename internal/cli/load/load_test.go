@@ -84,10 +84,11 @@ func TestScenariosPassOnASoundBroker(t *testing.T) {
 		{Multi{}, Scenario{Kind: Churn, N: 2, Topics: 1, Subscribers: 5, Size: 128}, 4 * rejoinsAtOnce},
 		{State{}, Scenario{Kind: Watch, N: 8, Topics: 2, Subscribers: 3, Size: 128, Children: 8}, 48},
 		{State{}, Scenario{Kind: Fetch, N: 8, Topics: 2, Subscribers: 3, Size: 128, Children: 50}, 300},
+		{Multi{}, Scenario{Kind: Flood, N: 8, Topics: 3, Subscribers: 2, Size: 2000, Content: JSON, Compress: true, FirstSegments: []string{"a", "b"}}, 48},
 		{Bare{}, Scenario{Kind: Idle, Topics: 20, Subscribers: 1, Size: 128}, 0},
 	}
 	onEachLink(t, func(t *testing.T, secure bool, start func(Options) *generator) {
-		o := serve(t, newBroker(t, hermod.Options{}), secure)
+		o := serve(t, newBroker(t, hermod.Options{Compress: true}), secure)
 		for _, c := range cases {
 			o.Prefix += "t" // values stay
 			o.Protocol, o.Scenario = c.protocol, c.scenario
@@ -171,4 +172,14 @@ func TestSilentServerEndsTheRun(t *testing.T) {
 			t.Errorf("got %v", err)
 		}
 	})
+}
+
+func TestARunWithCompressionFailsIfThereIsNone(t *testing.T) {
+	for cause, agrees := range map[string]bool{"does not agree": false, "compressed no message": true} {
+		o := serve(t, newBroker(t, hermod.Options{Compress: agrees}), false)
+		o.Scenario = Scenario{Kind: Flood, N: 1, Topics: 1, Subscribers: 1, Size: 2000, Content: Binary, Compress: true}
+		if _, err := Run(t.Context(), o); err == nil || !strings.Contains(err.Error(), cause) {
+			t.Errorf("got %v, want %q", err, cause)
+		}
+	}
 }

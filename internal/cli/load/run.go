@@ -55,6 +55,9 @@ func (g *generator) run(ctx context.Context) (result Result, err error) {
 		result = g.measure(func() { g.readBack(ctx) })
 	}
 	g.keepUp(ctx, lastLook, rest)
+	if g.Scenario.Compress && g.deliveries > 0 && g.inflater.results == nil {
+		g.fail(errors.New("the server compressed no message"))
+	}
 	if result.Faults = g.faults; errors.Is(g.err, errStalled) {
 		return result, nil
 	}

@@ -51,6 +51,11 @@ type Scenario struct {
 	Size        int // of a body, in bytes
 	Content     Content
 
+	// Compress has every connection ask for permessage-deflate, and fails unless the server
+	// agrees and compresses. Publishers send as they would without it.
+	Compress bool
+	// FirstSegments, if any, are put before the topics' names in turn.
+	FirstSegments []string
 	// Depth is the number of segments that are added to each topic's name.
 	Depth int
 	// Children, if not zero, has the publisher send to so many children of its topic in turn.

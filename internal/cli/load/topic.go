@@ -37,6 +37,9 @@ type flight struct {
 
 func newTopic(prefix string, index int, s Scenario) *topic {
 	name := prefix + strconv.Itoa(index) + strings.Repeat("/d", s.Depth)
+	if n := len(s.FirstSegments); n > 0 {
+		name = s.FirstSegments[index%n] + "/" + name
+	}
 	t := &topic{
 		name:          name,
 		tag:           tag(uint32(index)),
