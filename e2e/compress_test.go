@@ -179,7 +179,7 @@ func TestBadCompressedInputClosesOnlyItsSocket(t *testing.T) {
 }
 
 func TestOneWriteThatInflatesToMegabytesArrivesBeforeItsClose(t *testing.T) {
-	bt.Run(t, hermod.Options{Compress: true}, func(t *testing.T, b *bt.Broker) {
+	bt.Run(t, hermod.Options{Compress: true}, func(_ *testing.T, b *bt.Broker) {
 		subscriber, s := b.Dial("/sub/a"), dialCompressed(b, "/pub/a")
 		var bodies, frames []string
 		for i := range 80 {

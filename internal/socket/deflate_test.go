@@ -62,15 +62,16 @@ func FuzzDeflate(f *testing.F) {
 		plain := append(AppendHeader([]byte(before), len(body), true), body...)
 		got := Compression{windowBits: fewestBits + bits%8}.Deflate(bytes.Clone(plain), len(before))
 		source := bytes.NewBuffer(bytes.TrimPrefix(got, []byte(before)))
-		frame, err := ws.ReadFrame(source)
-		if err != nil || source.Len() > 0 || len(got) > len(plain) || !frame.Header.Fin || frame.Header.OpCode != ws.OpBinary {
-			t.Fatalf("got %+v in %d bytes, from %d: %v", frame.Header, len(got), len(plain), err)
+		h, err := ws.ReadHeader(source)
+		payload := source.Bytes()
+		if err != nil || h.Length != int64(len(payload)) || len(got) > len(plain) || !h.Fin || h.OpCode != ws.OpBinary {
+			t.Fatalf("got %+v in %d bytes, from %d: %v", h, len(got), len(plain), err)
 		}
-		if frame.Header.Rsv1() {
-			frame.Payload, err = io.ReadAll(flate.NewReader(bytes.NewReader(append(frame.Payload, streamEnd...))))
+		if h.Rsv1() {
+			payload, err = io.ReadAll(flate.NewReader(bytes.NewReader(append(payload, streamEnd...))))
 		}
-		if err != nil || !bytes.Equal(frame.Payload, body) {
-			t.Fatalf("got %.40q, %v", frame.Payload, err)
+		if err != nil || !bytes.Equal(payload, body) {
+			t.Fatalf("got %.40q, %v", payload, err)
 		}
 	})
 }
