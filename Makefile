@@ -11,7 +11,7 @@ VENV := bin/venv
 NEW_PYTHON := python3 -c 'import sys; sys.exit(sys.version_info < (3, 11))' 2>/dev/null
 HAVE_PYTHON := $(shell $(NEW_PYTHON) && echo yes || command -v micromamba)
 
-.PHONY: test test-go test-modes test-js test-python python chaos soak fuzz bench bench-growth build dist packages lint cross nginx strace fmt clean
+.PHONY: test test-go test-modes test-js test-python python team chaos soak fuzz bench bench-growth build dist packages lint cross nginx strace fmt clean
 
 # Everything that CI checks.
 test: test-go test-js test-python
@@ -52,7 +52,7 @@ packages:
 
 # Installs Chromium if it is missing and apt-get may be run. With CI=true, what
 # cannot run fails instead of being skipped.
-test-js: packages
+test-js: packages python
 ifneq ($(NPM),)
 	npm run lint
 	npm test
@@ -76,13 +76,19 @@ test-python: python
 ifneq ($(HAVE_PYTHON),)
 	$(VENV)/bin/ruff check
 	$(VENV)/bin/ruff format --check
-	$(VENV)/bin/mypy --config-file python/pyproject.toml --cache-dir bin/cache/mypy python/src conformance/drivers/driver.py
+	$(VENV)/bin/mypy --config-file python/pyproject.toml --cache-dir bin/cache/mypy python/src conformance/drivers/driver.py examples/team/backend
 	$(VENV)/bin/pytest -q -p no:cacheprovider python
 else ifeq ($(CI),true)
 	$(error the checks of the Python need Python 3.11 or later, or micromamba)
 else
 	@echo 'SKIPPED: all checks of the Python. They need Python 3.11 or later, or micromamba.'
 endif
+
+# Runs examples/team until Ctrl-C.
+team: build python
+	$(if $(and $(NPM),$(HAVE_PYTHON)),,$(error the example needs Node, npm, and Python 3.11 or later or micromamba))
+	@[ -d node_modules/react-dom ] || $(MAKE) --no-print-directory packages
+	@exec node examples/team/start.mjs
 
 # Breaks brokers at random while clients use them. The seed, which is printed, picks the
 # faults: `make chaos SEED=7 DURATION=1h`. MODES and FAULTS are regular expressions that narrow

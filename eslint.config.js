@@ -18,6 +18,7 @@ export default [
     languageOptions: { globals: { ...globals.node, ...globals.browser, Hermod: 'readonly' } },
   },
   { files: ['js/client.mjs', 'js/react.mjs', 'js/src/**'], languageOptions: { globals: globals['shared-node-browser'] } },
+  { files: ['examples/**/*.jsx'], languageOptions: { parserOptions: { ecmaFeatures: { jsx: true } } } },
   { files: ['js/build.mjs'], languageOptions: { globals: globals.node } },
   { files: ['internal/server/admin/console/**'], languageOptions: { globals: globals.browser } },
 ]
