@@ -38,9 +38,11 @@ function keepRunning(name, command, variables, onLine = console.log) {
   })
 }
 
-function stop() {
+/** @param {unknown} [cause] */
+function stop(cause) {
   stopping = true
-  for (const child of children) child.kill()
+  // Ctrl-C has reached the children too, and a second signal would cut their shutdown short.
+  if (cause !== 'SIGINT') children.forEach((child) => child.kill())
   setTimeout(() => children.forEach((child) => child.kill('SIGKILL')), 5000).unref()
 }
 

@@ -32,6 +32,10 @@ def answer(path: str, session: str, fields: dict[str, object]) -> dict[str, str]
 class Handler(SimpleHTTPRequestHandler):
     timeout = 30
 
+    def handle(self) -> None:
+        with contextlib.suppress(ConnectionError):  # a reload abandons its requests
+            super().handle()
+
     def do_POST(self) -> None:
         try:
             session = self.headers.get("Authorization", "").removeprefix("Bearer ")

@@ -66,7 +66,7 @@ func readPages(t *testing.T, patterns ...string) (pages []*page) {
 }
 
 func allPages(t *testing.T) []*page {
-	return readPages(t, "*.md", "docs/*.md", "examples/README.md", "js/README.md", "python/README.md")
+	return readPages(t, "*.md", "docs/*.md", "examples/README.md", "examples/team/README.md", "js/README.md", "python/README.md")
 }
 
 // eachStory plays the stories of the pages a few at a time, since they mostly wait.
