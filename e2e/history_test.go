@@ -90,7 +90,8 @@ func TestHistoryOwnsUpToLoss(t *testing.T) {
 		history(t, b, "/sub/a?since=1").has("reset", kept...)
 		history(t, b, "/sub/a?last=2").has("", kept...)
 		history(t, b, "/sub/a?last=3").has("partial", kept...)
-		history(t, b, "/sub/a?last=1&before="+kept[0]).has("partial")
+		empty := history(t, b, "/sub/a?last=1&before="+kept[0]).has("partial")
+		history(t, b, "/sub/a?after="+empty.Next).has("", kept...)
 		history(t, b, "/sub/a?last=1&before=1-1").has("reset")
 	})
 }

@@ -3,19 +3,23 @@ package e2e_test
 import (
 	"context"
 	"encoding/json"
+	"fmt"
 	"io/fs"
 	"log/slog"
+	"maps"
 	"net/http"
 	"os"
 	"path/filepath"
 	"slices"
 	"strings"
+	"sync"
 	"testing"
 	"time"
 
 	"github.com/hermod-broker/hermod"
 	"github.com/hermod-broker/hermod/backend"
 	"github.com/hermod-broker/hermod/backend/memory"
+	"github.com/hermod-broker/hermod/client"
 	bt "github.com/hermod-broker/hermod/internal/dev/brokertest"
 	"github.com/hermod-broker/hermod/internal/engine"
 )
@@ -232,6 +236,63 @@ func TestALogIsAddedResizedAndRemoved(t *testing.T) {
 
 	b = d.restart(namedLogs{"ai": {}})
 	history(t, b, "/sub/ai?after="+during).has("reset")
+}
+
+func TestALogThatIsMadeAgainDoesNotPassForComplete(t *testing.T) {
+	d := newDataDirectory(t)
+	d.restart(namedLogs{"ai": {}}).Post("/pub/ai", "")
+	d.restart(nil)
+	history(t, d.restart(namedLogs{"ai": {}}), "/sub/ai?last=5").has("partial")
+}
+
+func TestSendsKeepTheirOrderAsTheirSegmentMoves(t *testing.T) {
+	d := deploy(t)
+	b, logs := bt.StartNodes(t, hermod.Options{AdminKey: logsKey}, d.Node())[0], namedLogs{}
+	var senders sync.WaitGroup
+	moved := make(chan struct{})
+	for _, name := range strings.Fields("a b c d e f") {
+		logs[name] = hermod.LogOptions{}
+		senders.Go(func() { sendInOrder(t, b, "/pub/"+name, moved) })
+	}
+	bt.StartNodes(t, hermod.Options{Logs: logs}, d.Node())
+	awaitLogs(t, b, slices.Sorted(maps.Keys(logs))...)
+	close(moved)
+	senders.Wait()
+	for name := range logs {
+		for page, last := history(t, b, "/sub/"+name+"?since=1&limit=1000"), ""; len(page.Messages) > 0; page = history(t, b, "/sub/"+name+"?limit=1000&after="+page.Next) {
+			for _, m := range page.Messages {
+				if m.Body <= last {
+					t.Fatalf("in the log %s, %s follows %s", name, m.Body, last)
+				}
+				last = m.Body
+			}
+		}
+	}
+}
+
+// sendInOrder keeps sends in flight until it is told to stop.
+func sendInOrder(t *testing.T, b *bt.Broker, endpoint string, stop <-chan struct{}) {
+	c, err := client.Dial(t.Context(), b.URL, client.Options{})
+	if err != nil {
+		t.Error(err)
+		return
+	}
+	defer c.Close()
+	for i := 0; ; i++ {
+		sent, err := c.SendAsync(t.Context(), endpoint, fmt.Appendf(nil, "%09d", i))
+		if err != nil {
+			t.Error(err)
+			return
+		}
+		select {
+		case <-stop:
+			if _, err := sent.Wait(t.Context()); err != nil {
+				t.Error(err)
+			}
+			return
+		case <-time.After(200 * time.Microsecond):
+		}
+	}
 }
 
 func TestALogThatRetainsNothingStaysOffTheDisk(t *testing.T) {

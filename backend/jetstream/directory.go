@@ -50,10 +50,10 @@ type entry struct {
 
 // directory is the default log's account of the named ones.
 type directory struct {
-	// list returns the editions that exist, however long that takes. route moves a segment to an edition,
-	// or with nil to the default log. The reader calls both, holding no lock.
-	list  func() []edition
-	route func(name string, to *edition)
+	// listSome adds the editions whose streams answer, and listAll waits for those that no notice has told of. route moves a
+	// segment to an edition, or with nil to the default log. The reader calls them, holding no lock.
+	listSome, listAll func()
+	route             func(name string, to *edition)
 
 	mu      sync.Mutex
 	entries []*entry  // a segment's first noticed one serves it
@@ -63,11 +63,14 @@ type directory struct {
 	now     time.Duration
 	virgin  bool // the log is known never to have had a message
 
-	changed []string // the segments whose route must follow; the reader's alone
+	// These are the reader's alone.
+	unlisted bool
+	changed  []string // the segments whose route must follow
 }
 
 func (d *directory) begin(e *journal.Entry) {
-	defer d.addListed(d.list())
+	d.unlisted = true
+	defer d.listSome()
 	d.mu.Lock()
 	defer d.mu.Unlock()
 	d.virgin, d.now = e.Seq == 1, 0
@@ -111,6 +114,10 @@ func (d *directory) serving(name string) *edition {
 // read takes the notices among an entry's messages, and marks the strays. A segment that leaves is moved at
 // once, so that its subscribers are told only once.
 func (d *directory) read(e *journal.Entry, messages []backend.Message, now time.Duration) {
+	if e.Own && d.unlisted { // before any send of this node is answered
+		d.listAll()
+		d.unlisted = false
+	}
 	d.mu.Lock()
 	d.seq, d.now = e.Seq, now
 	for i := range messages {
@@ -193,6 +200,13 @@ type view struct {
 	loaded, virgin bool
 	seq            uint64
 	now            time.Duration
+}
+
+func (v view) editions() (editions []edition) {
+	for _, each := range v.entries {
+		editions = append(editions, each.edition)
+	}
+	return editions
 }
 
 func (d *directory) view() view {

@@ -26,7 +26,7 @@ type edition struct {
 	Nonce uint64 `json:"nonce,string"`
 	// After is an entry of the default log up to which the segment was certainly still there.
 	After uint64 `json:"after,string"`
-	// Complete is set if the default log had never had a message.
+	// Complete is set if the segment is known never to have had a message.
 	Complete bool `json:"complete,omitempty"`
 	InMemory bool `json:"memory,omitempty"`
 }
@@ -85,18 +85,6 @@ func (s *store) namedStreams(ctx context.Context) (names []string, err error) {
 		return cmp.Or(lister.Err(), ctx.Err())
 	})
 	return names, err
-}
-
-// editions returns those of all streams that exist.
-func (s *store) editions(ctx context.Context) (found []edition, err error) {
-	names, err := s.namedStreams(ctx)
-	for i := 0; err == nil && i < len(names); i++ {
-		var stream jetstream.Stream
-		if stream, err = s.streamNamed(ctx, names[i]); err == nil {
-			found = append(found, s.editionOf(stream.CachedInfo()))
-		}
-	}
-	return found, err
 }
 
 func (s *store) streamNamed(ctx context.Context, name string) (stream jetstream.Stream, err error) {

@@ -84,7 +84,7 @@ func (n *namedLogs) isUnwanted(e entry, now time.Duration) bool {
 
 func (k *keeper) step(ctx context.Context, v view) (first error) {
 	if !k.listed.Load() { // the format has been raised since the start, or the node has only just learnt of that
-		k.directory.addListed(k.list(ctx))
+		k.listAll(ctx)
 	}
 	try := func(name string, err error) {
 		if err != nil && ctx.Err() == nil {
@@ -201,8 +201,9 @@ func (k *keeper) make(ctx context.Context, settings backend.Retention, v view) e
 	}
 	if err == nil && stream == nil {
 		config := s.namedLimits(settings)
+		isFirst := !slices.ContainsFunc(v.gone, func(e edition) bool { return e.Name == settings.Name })
 		text, _ := json.Marshal(edition{ // which cannot fail
-			Name: settings.Name, Nonce: rand.Uint64(), After: v.seq, Complete: v.virgin, InMemory: staysInMemory(settings), //nolint:gosec // it is no secret
+			Name: settings.Name, Nonce: rand.Uint64(), After: v.seq, Complete: v.virgin && isFirst, InMemory: staysInMemory(settings), //nolint:gosec // it is no secret
 		})
 		config.Metadata = map[string]string{editionKey: string(text)}
 		if stream, err = k.provide(ctx, nil, config); errors.Is(err, jetstream.ErrStreamNameAlreadyInUse) { // another node was quicker

@@ -53,21 +53,50 @@ func (s *store) OpenLogs(wanted []backend.Retention, router backend.Router) {
 // init precedes the start of the default log, and ctx ends when the store closes.
 func (n *namedLogs) init(ctx context.Context, s *store) {
 	n.store, n.open = s, make(map[string]*namedLog)
-	n.directory.list, n.directory.route = func() []edition { return n.list(ctx) }, n.route
+	n.directory.route, n.directory.listAll = n.route, func() { n.listAll(ctx) }
+	n.directory.listSome = func() {
+		found, _ := n.list(ctx, nil) // listAll follows
+		n.directory.addListed(found)
+	}
 	n.former.Store(new([]*repeats))
 	s.log.directory, s.log.complete, s.log.repeats.elsewhere = &n.directory, true, n.formerKey
 }
 
 // list asks only where there can be named logs. A user that may not list streams has made none.
-func (n *namedLogs) list(ctx context.Context) []edition {
-	for n.store.isRaised() {
-		found, err := n.store.editions(ctx)
-		if err == nil || errors.Is(err, nats.ErrPermissionViolation) && found == nil || !pause(ctx, 100*time.Millisecond) {
-			n.listed.Store(true)
-			return found
+func (n *namedLogs) list(ctx context.Context, known []edition) (found []edition, err error) {
+	s := n.store
+	if !s.isRaised() {
+		return nil, nil
+	}
+	names, err := s.namedStreams(ctx)
+	if errors.Is(err, nats.ErrPermissionViolation) {
+		err = nil
+	}
+	for _, name := range names {
+		if slices.ContainsFunc(known, func(e edition) bool { return s.namedStream(e.Name).Name == name }) {
+			continue
+		}
+		if stream, failure := s.streamNamed(ctx, name); failure == nil {
+			found = append(found, s.editionOf(stream.CachedInfo()))
+		} else {
+			err = fmt.Errorf("the stream %s: %w", name, failure)
 		}
 	}
-	return nil
+	n.listed.Store(err == nil)
+	return found, err
+}
+
+// listAll tries until it knows of every stream, as the node cannot tell otherwise which segments are in the default log.
+func (n *namedLogs) listAll(ctx context.Context) {
+	for warned := false; ; warned = true {
+		found, err := n.list(ctx, n.directory.view().editions())
+		if n.directory.addListed(found); err == nil || !pause(ctx, 100*time.Millisecond) {
+			return
+		}
+		if !warned {
+			n.store.node.Logger.Warn("waiting to learn which segments have a log of their own", "cause", err)
+		}
+	}
 }
 
 // settings returns false unless this node wants the segment to have a log.
@@ -183,7 +212,7 @@ func (n *namedLogs) keepKeys(r *repeats) {
 		n.former.Store(new(to(slices.Clone(*n.former.Load()))))
 	}
 	change(func(list []*repeats) []*repeats { return append(list, r) })
-	time.AfterFunc(keyLifetime, func() { change(func(list []*repeats) []*repeats { return list[1:] }) })
+	time.AfterFunc(keyLifetime, func() { change(func(list []*repeats) []*repeats { return slices.Delete(list, 0, 1) }) })
 }
 
 func (n *namedLogs) formerKey(key backend.Key) (backend.ID, bool) {

@@ -34,8 +34,8 @@ type brokerCommand struct {
 	Compress          bool      `group:"Serving" help:"Compress WebSocket messages for the clients that offer permessage-deflate."`
 	Console           bool      `group:"Serving" help:"Serve the console at /, in any mode."`
 
-	Retain        perLog[duration, *duration] `group:"Memory" default:"${Retain}" help:"How long messages are kept for replay; 0 keeps none. NAME=TIME gives the topics under NAME a log of their own; repeatable."`
-	RetainBytes   perLog[size, *size]         `group:"Memory" default:"${RetainBytes}" help:"Memory for the messages kept for replay; 0 keeps none. NAME=SIZE is for a named log; repeatable."`
+	Retain        perLog[duration, *duration] `group:"Memory" placeholder:"${Retain}" help:"How long messages are kept for replay; 0 keeps none. NAME=TIME gives the topics under NAME a log of their own; repeatable."`
+	RetainBytes   perLog[size, *size]         `group:"Memory" placeholder:"${RetainBytes}" help:"Memory for the messages kept for replay; 0 keeps none. NAME=SIZE is for a named log; repeatable."`
 	QueueBytes    capacity                    `group:"Memory" default:"${QueueBytes}" help:"Jobs waiting in one queue."`
 	QueueTotal    capacity                    `group:"Memory" default:"${QueueTotal}" help:"Unfinished jobs of all queues."`
 	StateBytes    capacity                    `group:"Memory" default:"${StateBytes}" help:"All values of /set, overhead included."`

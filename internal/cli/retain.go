@@ -5,10 +5,10 @@ import (
 	"encoding"
 	"fmt"
 	"maps"
-	"regexp"
 	"slices"
 	"strings"
 	"time"
+	"unicode"
 
 	"github.com/hermod-broker/hermod"
 	"github.com/hermod-broker/hermod/internal/wire"
@@ -24,7 +24,7 @@ func (p *perLog[T, P]) UnmarshalText(text []byte) error {
 	if *p == nil {
 		*p = make(perLog[T, P])
 	}
-	hasDefault := false
+	afterDigit := false // and a comma, as in ai=0,5GiB
 	return eachItem(text, func(item string) error {
 		var value T
 		equals := strings.LastIndexByte(item, '=')
@@ -33,23 +33,26 @@ func (p *perLog[T, P]) UnmarshalText(text []byte) error {
 			return err
 		}
 		switch _, twice := (*p)[name]; {
-		case equals < 0 && hasDefault, equals < 0 && isDecimalComma(text, item):
-			return fmt.Errorf("%q has a value without a name after a comma; write a fraction with a point, and a log as NAME=VALUE", text)
+		case equals < 0 && afterDigit:
+			return fmt.Errorf("%q has a value without a name after a comma; write a fraction with a point, and the default log's value first", text)
 		case equals < 0:
-			hasDefault = true
 		case wire.CheckLogName(name) != nil:
 			return wire.CheckLogName(name)
 		case twice:
 			return fmt.Errorf("the log %q is given twice", name)
 		}
-		(*p)[name] = value
+		(*p)[name], afterDigit = value, unicode.IsDigit(rune(item[len(item)-1]))
 		return nil
 	})
 }
 
-// isDecimalComma reports whether item follows a digit and a comma, as in ai=1,5GiB. After ticks=0 it is a value of its own.
-func isDecimalComma(list []byte, item string) bool {
-	return regexp.MustCompile(`(\d\d|[1-9]),` + regexp.QuoteMeta(item) + `(,|$)`).Match(list)
+// addFrom fills in the logs that only the variable has. Unlike other flags, one of these does not hide its variable, as that would delete them.
+func (p *perLog[T, P]) addFrom(getenv func(string) string, variable string) error {
+	merged := make(perLog[T, P])
+	err := readVariable(getenv, variable, &merged)
+	maps.Copy(merged, *p)
+	*p = merged
+	return err
 }
 
 // option is the value as [hermod.Options] has it, where zero means the default and a negative value means none.
@@ -60,7 +63,10 @@ func (p perLog[T, P]) option(name string) T {
 	return 0
 }
 
-func (c *brokerCommand) setRetention(options *hermod.Options) error {
+func (c *brokerCommand) setRetention(options *hermod.Options, getenv func(string) string) error {
+	if err := cmp.Or(c.Retain.addFrom(getenv, "HERMOD_RETAIN"), c.RetainBytes.addFrom(getenv, "HERMOD_RETAIN_BYTES")); err != nil {
+		return err
+	}
 	options.Logs = make(map[string]hermod.LogOptions)
 	for _, name := range slices.AppendSeq(slices.Collect(maps.Keys(c.Retain)), maps.Keys(c.RetainBytes)) {
 		options.Logs[name] = hermod.LogOptions{Retain: time.Duration(c.Retain.option(name)), RetainBytes: int64(c.RetainBytes.option(name))}

@@ -12,8 +12,8 @@ import (
 func TestRetainNamesLogs(t *testing.T) {
 	t.Parallel()
 	broker := binary.Command{
-		Env:  []string{"HERMOD_RETAIN=10m, ticks=0,ai = 24h"},
-		Args: []string{"broker", "-l", "http://127.0.0.1:0", "--retain-bytes", "ai=2GiB", "--retain-bytes", "a=b=1MiB"},
+		Env:  []string{"HERMOD_RETAIN=10m, ticks=0,ai = 1h"},
+		Args: []string{"broker", "-l", "http://127.0.0.1:0", "--retain", "ai=24h", "--retain-bytes", "ai=2GiB", "--retain-bytes", "a=b=1MiB"},
 	}.Start(t)
 	response, err := http.Get(broker.URL + "/metrics")
 	if err != nil {
@@ -39,7 +39,7 @@ func TestABadListOfLogsIsRefusedWithTheCause(t *testing.T) {
 		"--retain ai=1h --retain ai=2h": `"ai" is given twice`,
 		"--retain ai=24hours":           `"24hours" is not a time`,
 		"--retain-bytes ai=2GiBs":       `"2GiBs" is not a size`,
-		"--retain-bytes ai=1,5GiB":      "write a fraction with a point",
+		"--retain-bytes ai=0,5GiB":      "write a fraction with a point",
 		"--retain =1h":                  "needs a name",
 		"--retain ai":                   `"ai" is not a time`,
 	} {

@@ -51,7 +51,7 @@ func (c *brokerCommand) settle(getenv func(string) string, log *slog.Logger) (se
 	if c.Proxy != nil {
 		s.options.TrustProxy = *c.Proxy
 	}
-	if err := cmp.Or(c.setRetention(&s.options), c.Storage.link(&s.options)); err != nil {
+	if err := cmp.Or(c.setRetention(&s.options, getenv), c.Storage.link(&s.options)); err != nil {
 		return s, err
 	}
 	file, err := mercuryconf.Load(mercuryconf.Search{Home: s.home, File: getenv("MOJO_CONFIG"), Mode: s.mode})

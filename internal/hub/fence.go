@@ -77,3 +77,13 @@ func (b *batch) passFence() bool {
 	}
 	return true
 }
+
+// drain reports whether the session has nothing in flight. Until it has had none since an endpoint moved,
+// a send to the new store could overtake one that the old store is about to refuse.
+func (s *Session) drain() bool {
+	if s.inFlight.bytes.Load() > 0 {
+		return false
+	}
+	s.drained = s.hub.Uptime()
+	return true
+}

@@ -2,6 +2,7 @@ package hub
 
 import (
 	"errors"
+	"time"
 
 	"github.com/hermod-broker/hermod/backend"
 	"github.com/hermod-broker/hermod/internal/wire"
@@ -27,6 +28,8 @@ type Destination struct {
 	Store Store
 	// Part tells apart sends that the store cannot take in one batch.
 	Part string
+	// Moved, unless zero, is the [Hub.Uptime] at which the endpoint last had another store.
+	Moved time.Duration
 }
 
 // Store gives messages their ids, under the rules of [backend.Log.Append].

@@ -74,6 +74,9 @@ func (s *Session) Commit() {
 	case s.patient != nil:
 		s.patient.add(b.to.Store, b.messages)
 		b.recycle()
+	case b.to.Moved > s.drained && !s.drain(): // before the fence, which the last answer may raise
+		s.AddInFlight(b.bytes)
+		b.done(0, backend.ErrMoving)
 	case !b.passFence():
 		b.recycle()
 	default:

@@ -29,8 +29,9 @@ type Session struct {
 	attached      atomic.Pointer[[]Attachment]
 
 	sender   Sender
-	batch    *batch // the sends since the last Commit
-	batches  uint64 // counts them
+	batch    *batch        // the sends since the last Commit
+	batches  uint64        // counts them
+	drained  time.Duration // an uptime at which it had nothing in flight
 	fences   atomic.Pointer[fences]
 	inFlight inFlight
 	patient  *patientSends // nil unless the client is patient

@@ -22,6 +22,9 @@ type sessions struct {
 	newest time.Duration // of their since
 }
 
+// Uptime is the clock by which sessions and destinations are compared.
+func (h *Hub) Uptime() time.Duration { return time.Since(h.sessions.start) }
+
 func (h *Hub) addSession(s *Session) error {
 	const spareForRelays = 32
 	all := &h.sessions
@@ -33,8 +36,8 @@ func (h *Hub) addSession(s *Session) error {
 	case excess >= 0 && !s.relay, excess >= spareForRelays:
 		return wire.Errorf(wire.Unavailable, "the broker has reached its limit of %d connections", h.limits.MaxClients)
 	}
-	all.newest = max(time.Since(all.start), all.newest+1)
-	s.since = all.newest
+	all.newest = max(h.Uptime(), all.newest+1)
+	s.since, s.drained = all.newest, all.newest
 	all.set.Set(s, s)
 	h.counters.connections.add(s.kind, 1)
 	h.counters.admitted.add(s.kind, 1)

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"strconv"
+	"time"
 
 	"github.com/hermod-broker/hermod/backend"
 	"github.com/hermod-broker/hermod/internal/door"
@@ -19,6 +20,7 @@ var errOvertaking = wire.AsError(wire.Errorf(wire.Unavailable, "an earlier item 
 // sending takes a request's items to their stores, in order. It does not wait for one answer before the next store.
 type sending struct {
 	hub       *hub.Hub
+	began     time.Duration // the hub's uptime
 	caller    hub.Caller
 	client    string
 	keyPrefix string // empty if the request has no key
@@ -46,7 +48,7 @@ type group struct {
 
 func newSending(h *hub.Hub, req *door.Request, items []item) *sending {
 	return &sending{
-		hub: h, caller: req.Caller(), client: req.Client, items: items,
+		hub: h, began: h.Uptime(), caller: req.Caller(), client: req.Client, items: items,
 		messages: make([]backend.Message, len(items)), answers: make(chan group, len(items)),
 	}
 }
@@ -144,7 +146,7 @@ func (s *sending) store(g group) {
 	}
 	switch {
 	case g.start == g.end:
-	case s.failed[g.to.Store]:
+	case s.failed[g.to.Store], g.to.Moved > s.began:
 		for i := g.start; i < g.end; i++ {
 			s.items[i].refusal = errOvertaking
 		}

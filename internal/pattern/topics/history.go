@@ -95,6 +95,9 @@ func (p *pager) backwards(query *wire.Query) {
 	before, standing := p.log.locateText(query.Before)
 	p.Next = p.log.Head()
 	end := p.Next.Seq
+	if standing != backend.Foreign && before.Seq > 0 {
+		p.Next = backend.ID{Seq: before.Seq - 1, Mark: before.Mark}
+	}
 	switch {
 	case query.Before == "":
 	case standing == backend.Foreign:

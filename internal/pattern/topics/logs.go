@@ -3,6 +3,7 @@ package topics
 import (
 	"slices"
 	"sync/atomic"
+	"time"
 
 	"github.com/hermod-broker/hermod/backend"
 	"github.com/hermod-broker/hermod/internal/hub"
@@ -13,8 +14,23 @@ import (
 type Logs struct {
 	Default *Log
 	windows []backend.Retention
-	named   atomic.Pointer[[]*Log] // sorted, and never changed in place
+	routes  atomic.Pointer[routes]
 	counts  counts
+}
+
+// routes is never changed in place.
+type routes struct {
+	named []*Log // by name
+	moved map[string]time.Duration
+}
+
+func (r *routes) find(segment string, otherwise *Log) *Log {
+	for _, l := range r.named {
+		if l.config.Name == segment {
+			return l
+		}
+	}
+	return otherwise
 }
 
 // New returns an empty default log, whose back end is then to be started with [Log.Follower]. A
@@ -22,29 +38,24 @@ type Logs struct {
 func New(h *hub.Hub, config Config, windows []backend.Retention) *Logs {
 	ls := &Logs{windows: windows}
 	ls.Default = newLog(h, config, &ls.counts)
-	ls.named.Store(new([]*Log))
+	ls.routes.Store(new(routes))
 	return ls
 }
 
 // Of returns the log that a topic is in now.
-func (ls *Logs) Of(topic string) *Log {
-	if named := *ls.named.Load(); len(named) > 0 {
-		segment := wire.Segment(topic)
-		for _, l := range named {
-			if l.config.Name == segment {
-				return l
-			}
-		}
-	}
-	return ls.Default
-}
+func (ls *Logs) Of(topic string) *Log { return ls.routes.Load().find(wire.Segment(topic), ls.Default) }
 
 // All returns the default log, and then the others by name.
-func (ls *Logs) All() []*Log { return slices.Concat([]*Log{ls.Default}, *ls.named.Load()) }
+func (ls *Logs) All() []*Log { return slices.Concat([]*Log{ls.Default}, ls.routes.Load().named) }
 
 // Destination implements [hub.Sink].
 func (ls *Logs) Destination(endpoint wire.Endpoint) hub.Destination {
-	return hub.Destination{Store: ls.Of(endpoint.Topic)}
+	r := ls.routes.Load()
+	if r.moved == nil {
+		return hub.Destination{Store: ls.Default}
+	}
+	segment := wire.Segment(endpoint.Topic)
+	return hub.Destination{Store: r.find(segment, ls.Default), Moved: r.moved[segment]}
 }
 
 // Compose implements [hub.Sink].

@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/hermod-broker/hermod/backend"
+	"github.com/hermod-broker/hermod/internal/data/window"
 	"github.com/hermod-broker/hermod/internal/hub"
 	"github.com/hermod-broker/hermod/internal/wire"
 )
@@ -37,15 +38,22 @@ func (r router) move(name string, to *Log) {
 	if from == to {
 		return
 	}
-	named := slices.DeleteFunc(slices.Clone(*r.named.Load()), func(l *Log) bool { return l == from })
+	before, now := r.routes.Load(), to.hub.Uptime()
+	named := slices.DeleteFunc(slices.Clone(before.named), func(l *Log) bool { return l == from })
 	if to != r.Default {
 		named = append(named, to)
 		slices.SortFunc(named, func(a, b *Log) int { return cmp.Compare(a.Name(), b.Name()) })
 	}
-	r.named.Store(&named)
+	moved := map[string]time.Duration{name: now}
+	for other, at := range before.moved {
+		if other != name && now-at < time.Hour { // which no send is in flight for
+			moved[other] = at
+		}
+	}
+	r.routes.Store(&routes{named, moved})
 	if from != r.Default {
 		from.outage.Store(wire.AsError(errRetired))
-		from.close()
+		defer from.release()
 	}
 
 	from.wakeTails()
@@ -62,6 +70,15 @@ func (r router) move(name string, to *Log) {
 		}
 		return nil, nil
 	})
+}
+
+// release lets go of the window of a log that has no readers left, whoever still points to it.
+func (l *Log) release() {
+	l.close()
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	l.window = window.New(0, 0)
+	l.history++
 }
 
 // moveTo needs the session's lock.
