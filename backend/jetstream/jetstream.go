@@ -167,6 +167,7 @@ func (s *store) journalConfig(name string, stream jetstream.StreamConfig) journa
 func (s *store) MaxMessage() int { return s.maxMessage }
 
 func (s *store) Close() error {
+	s.awaitRaise()
 	s.stop()
 	s.watching.Wait()
 	var closing sync.WaitGroup

@@ -32,6 +32,7 @@ type queues struct {
 	watchers jobset.Watchers
 	raise    func(context.Context) error
 	raising  []func(error) // those who wait for that
+	raised   chan struct{} // closed at the end of the last raise
 }
 
 // pulledQueue is a queue with pullers on this node, or with operations about them on

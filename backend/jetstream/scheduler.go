@@ -2,6 +2,7 @@ package jetstream
 
 import (
 	"context"
+	"time"
 
 	"github.com/hermod-broker/hermod/backend"
 	"github.com/hermod-broker/hermod/internal/wire"
@@ -17,7 +18,10 @@ func (q *queues) afterRaise(done func(error)) {
 	if len(q.raising) > 1 {
 		return
 	}
+	raised := make(chan struct{})
+	q.raised = raised
 	q.snapshots.Go(func() {
+		defer close(raised)
 		err := q.raise(context.Background()) // which ends when the journals are closed
 		q.mu.Lock()
 		waiting := q.raising
@@ -27,6 +31,19 @@ func (q *queues) afterRaise(done func(error)) {
 			done(err)
 		}
 	})
+}
+
+// awaitRaise gives a raise that is under way a moment before the journals close. The first holds wait behind it.
+func (q *queues) awaitRaise() {
+	q.mu.Lock()
+	raised := q.raised
+	q.mu.Unlock()
+	if raised != nil {
+		select {
+		case <-raised:
+		case <-time.After(startPatience):
+		}
+	}
 }
 
 // writeRaised is for an operation that the first release does not know.

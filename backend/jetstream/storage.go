@@ -53,6 +53,7 @@ func OpenStorage(ctx context.Context, conn *nats.Conn, options Options, node bac
 type withoutLog struct{ *store }
 
 func (s withoutLog) Close() error {
+	s.awaitRaise()
 	s.closeLedgers()
 	return nil
 }

@@ -45,7 +45,7 @@ func defaultOf(t *testing.T, flag *kong.Flag) string {
 	case "mode":
 		s, _ := settled(t, "broker")
 		return s.mode
-	case "keep-alive", "max-message", "nats-prefix":
+	case "keep-alive", "max-message", "nats-prefix", "retain", "retain-bytes":
 		return flag.PlaceHolder
 	}
 	return flag.Default

@@ -67,13 +67,16 @@ func (c *brokerCommand) setRetention(options *hermod.Options, getenv func(string
 	if err := cmp.Or(c.Retain.addFrom(getenv, "HERMOD_RETAIN"), c.RetainBytes.addFrom(getenv, "HERMOD_RETAIN_BYTES")); err != nil {
 		return err
 	}
-	options.Logs = make(map[string]hermod.LogOptions)
+	logs := make(map[string]hermod.LogOptions)
 	for _, name := range slices.AppendSeq(slices.Collect(maps.Keys(c.Retain)), maps.Keys(c.RetainBytes)) {
-		options.Logs[name] = hermod.LogOptions{Retain: time.Duration(c.Retain.option(name)), RetainBytes: int64(c.RetainBytes.option(name))}
+		logs[name] = hermod.LogOptions{Retain: time.Duration(c.Retain.option(name)), RetainBytes: int64(c.RetainBytes.option(name))}
 	}
-	options.Retain, options.RetainBytes = options.Logs[""].Retain, options.Logs[""].RetainBytes
-	if delete(options.Logs, ""); len(options.Logs) > wire.MaxNamedLogs {
-		return fmt.Errorf("--retain and --retain-bytes name %d logs; the limit is %d", len(options.Logs), wire.MaxNamedLogs)
+	options.Retain, options.RetainBytes = logs[""].Retain, logs[""].RetainBytes
+	switch delete(logs, ""); {
+	case len(logs) > wire.MaxNamedLogs:
+		return fmt.Errorf("--retain and --retain-bytes name %d logs; the limit is %d", len(logs), wire.MaxNamedLogs)
+	case len(logs) > 0:
+		options.Logs = logs
 	}
 	return nil
 }

@@ -40,7 +40,7 @@ func settled(t *testing.T, line string) (settings, string) {
 func TestDefaults(t *testing.T) {
 	got, log := settled(t, "HERMOD_RETAIN= HERMOD_ALLOW_ORIGIN= MOJO_INACTIVITY_TIMEOUT=1 MOJO_LOG_LEVEL=trace broker")
 	want := hermod.Options{
-		Retain: 5 * time.Minute, RetainBytes: 256 << 20, QueueBytes: 64 << 20, QueueTotal: 512 << 20, StateBytes: 256 << 20,
+		QueueBytes: 64 << 20, QueueTotal: 512 << 20, StateBytes: 256 << 20,
 		PresenceBytes: 128 << 20, Linger: 10 * time.Second,
 		MaxMessage: 1 << 20, MaxPost: 1 << 20, MaxSubscriptions: 10_000, MaxPending: 1 << 20, MaxPendingTotal: 512 << 20,
 		Ping: 25 * time.Second, IdleTimeout: 4 * time.Hour, Console: true,

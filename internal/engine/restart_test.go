@@ -5,9 +5,12 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+	"syscall"
 	"testing"
 
 	"github.com/hermod-broker/hermod/client"
+	"github.com/hermod-broker/hermod/internal/dev/brokertest/binary"
+	"github.com/hermod-broker/hermod/internal/dev/brokertest/freeport"
 )
 
 func TestAllThatWasAnsweredSurvivesSIGKILL(t *testing.T) {
@@ -94,4 +97,23 @@ func TestRetentionChangesOnARestart(t *testing.T) {
 		t.Errorf("expired messages are back: %s", kept)
 	}
 	wantLoss("new", recent[0])
+}
+
+func TestTheFirstHoldOutlastsAShutdownThatFollowsAtOnce(t *testing.T) {
+	t.Parallel()
+	for _, storage := range []string{"--data", "--home"} {
+		for range 3 {
+			args := []string{storage, t.TempDir(), "--linger=1h", "-l", "http://" + freeport.Reserve(t)}
+			b := watch(t, binary.Command{Args: append([]string{"broker"}, args...)}.Start(t)).awaitReady()
+			id, worker := b.send("/push/q", "job"), b.dialHolder("w")
+			worker.ask("/pull/q?ack=1&hold=1", "")
+			worker.await("/pull/q?id=" + id)
+			b.Signal(syscall.SIGTERM)
+			_ = worker.conn.CloseNow()
+			b.Wait()
+			b = watch(t, binary.Command{Args: append([]string{"broker"}, args...)}.Start(t)).awaitReady()
+			b.dialHolder("w").ask("/multi/touch/pull/q?try=1&id="+id, "")
+			b.kill()
+		}
+	}
 }
