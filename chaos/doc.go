@@ -35,6 +35,8 @@
 // in order, or after a lost. In a test of its own, every node is restarted under 100 jobs with a hold, and none
 // may run again.
 //
+// Every run has three named logs, of which one retains nothing, and one fault changes their list.
+//
 // # Faults with checks of their own
 //
 //   - Nodes are killed, frozen or restarted, and links break. The other nodes go on. In the default mode a restart
@@ -43,7 +45,7 @@
 //   - 32 MiB of values are set while the slow watchers read nothing. Those watchers catch up.
 //   - A node is cut off. It fails /readyz, and closes its subscribers with 1013.
 //   - An older copy is restored, or a stream is deleted. Every subscriber is told, if messages went.
-//   - Each disk of a cluster in turn takes 50 or 200 ms to sync. The other nodes answer within a second; a starved
+//   - Each disk of a cluster in turn takes 50, 200 or 400 ms to sync. The other nodes answer within a second; a starved
 //     machine is allowed a tenth of the fault's time. The slow node does so too, or fails /readyz.
 //   - A link slows to 512 KiB a second, behind a burst of 24 MiB. The edge fails /readyz, and keeps its link.
 //   - A disk fills. The node fails /readyz, and a cluster goes on. In the default mode only jobs are refused, and

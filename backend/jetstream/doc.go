@@ -37,6 +37,9 @@ package jetstream
 // A part of a call is a message of the log on the topic \x01parts ID, with its job's id. Its peer is its try times
 // 2³² plus its number.
 //
+// A named log is one more stream of the same form. edition.go describes its name and metadata, and directory.go
+// the notices by which the nodes agree on the list. The first one raises the version to 2.
+//
 // # Repeats
 //
 // Readers keep a key for 126 s of the clock. For each stream they keep up to a million keys of clients, and

@@ -4,14 +4,15 @@
 //
 // To make a release:
 //
-//  1. Set the number in js/package.json and in internal/util/instance/instance.go. make test fails if they differ.
+//  1. Set the number in js/package.json, python/pyproject.toml and internal/util/instance/instance.go. make test
+//     fails if they differ.
 //  2. Commit, and tag the commit v and that number. make dist refuses a tag with another number.
-//  3. Run make dist, which needs git and npm, and publish what it leaves in dist/.
+//  3. Run make dist, which needs git, npm and Python, and publish what it leaves in dist/.
 //
 // Each archive has the binary, the README, the licence, and the licences of the libraries in the binary. make dist
 // PLATFORMS='linux/arm64 freebsd/amd64' chooses other platforms.
 //
-// The program and the npm package share one number. Away from a tag, make dist gives v1.0.0+dev.COMMIT, and go
+// The program and both packages share one number. Away from a tag, make dist gives v1.0.0+dev.COMMIT, and go
 // build gives Go's pseudo-version. Uncommitted changes add "dirty" to either.
 package main
 

@@ -6,9 +6,10 @@
 // docs/operations.md sums up these terms, for clients that all do their worst at once. M is --max-message. What
 // all clients share takes at most:
 //
-//   - --retain-bytes: the replay window.
-//   - 24 MiB: the record of what has left it.
-//   - 3 × 140 MiB: idempotency keys, up to 1,250,000 of messages, and as many of jobs and of sets.
+//   - --retain-bytes for each log: its window.
+//   - 24 MiB for each log: the record of what has left its window.
+//   - 140 MiB each for every log, the jobs and the sets: up to 1,250,000 idempotency keys.
+//   - 128 MiB: the bodies of POST /multi, beyond the first 256 KiB of each.
 //   - 128 MiB: MatsSocket sessions.
 //   - 2 × --queue-total + M: jobs. One that a worker takes at once may overdraw the total.
 //   - 2.5 × --queue-total: leases, 320 bytes for each job that is taken with ack=1, if all jobs are tiny and

@@ -15,9 +15,8 @@
 // the replicas to its own, and refuses a stream with another retention or subject. A stream that was made by hand
 // keeps its other settings, its storage and metadata among them.
 //
-// Every node reads all streams whole, each through an ephemeral consumer. While a node that has loaded a stream
-// cannot make one, it asks for one entry at a time, unless two consumers have gone silent since it last caught up,
-// as behind a large entry on a slow link.
+// Every node reads all streams whole, each through an ephemeral consumer. While it has none, it asks the leader
+// for entries, as requests.go says. A leader that slows every write is replaced, as leader.go says.
 //
 // # Entries
 //
