@@ -1,55 +1,11 @@
 // Runs each example as its README says, against the real broker.
 import assert from 'node:assert/strict'
-import { spawn } from 'node:child_process'
-import { once } from 'node:events'
 import { hostname } from 'node:os'
-import { join } from 'node:path'
-import { root, startBroker } from '../js/test/support/broker.mjs'
+import { startBroker } from '../js/test/support/broker.mjs'
 import { browserTest } from '../js/test/support/browser.mjs'
 import { startProxy } from '../js/test/support/proxy.mjs'
 import { until } from '../js/test/support/wait.mjs'
-
-/** Opens an example's page for the broker at url. */
-async function openPage(t, page, example, url) {
-  const server = startProgram(t, 'serve.mjs', url)
-  const [address] = await until(() => new RegExp(`http:\\S+/${example}/`).exec(server.output))
-  await page.goto(address)
-}
-
-function startProgram(t, path, url) {
-  const child = spawn(process.execPath, [join(root, 'examples', path)], { env: { ...process.env, HERMOD_URL: url, PORT: '0' } })
-  const exited = once(child, 'close')
-  const program = { output: '', stop: (signal) => (child.kill(signal), exited) }
-  for (const stream of [child.stdout, child.stderr]) stream.on('data', (text) => (program.output += text))
-  t.after(() => program.stop('SIGKILL'))
-  return program
-}
-
-browserTest('chat: a latecomer gets the history, and both see one conversation and each other', async (t, first) => {
-  const broker = await startBroker(t, '--linger', '100ms')
-  const say = async (page, author, text) => {
-    await page.getByLabel('Name').fill(author)
-    await page.getByRole('textbox', { name: 'Message' }).fill(text)
-    await page.keyboard.press('Enter')
-    await page.getByText(text).waitFor()
-  }
-  await openPage(t, first, 'chat', broker.url)
-  await say(first, 'early', 'Anyone here?')
-  const second = await first.context().newPage()
-  await openPage(t, second, 'chat', broker.url)
-  await say(second, 'late', '<b>Yes</b>')
-
-  for (const page of [first, second]) {
-    await page.getByText('late: <b>Yes</b>').waitFor()
-    const lines = await page.getByRole('listitem').allTextContents()
-    assert.match(lines.join('\n'), /^.* early: Anyone here\?\n.* late: <b>Yes<\/b>$/)
-    await page.getByText('Online: early, late').waitFor()
-  }
-  await second.getByRole('textbox', { name: 'Message' }).fill('One mo')
-  await first.getByText('Typing: late', { exact: true }).waitFor()
-  await second.close()
-  await first.getByText('Online: early', { exact: true }).waitFor()
-})
+import { openPage, startProgram } from './test/programs.mjs'
 
 browserTest('dashboard: tiles start with the newest readings, follow them, and go with their values', async (t, page) => {
   const broker = await startBroker(t)
