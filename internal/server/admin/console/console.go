@@ -1,5 +1,8 @@
 // Package console serves the broker's own page: a playground for its patterns, and
 // a view of its admin API. The page is static, and holds nothing secret.
+//
+// The files in static are embedded as they are, with no build step. "make test-js" checks
+// their types, and runs the tests in test, which drive the page in Chromium.
 package console
 
 import (

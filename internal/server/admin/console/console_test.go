@@ -2,6 +2,7 @@ package console_test
 
 import (
 	"bytes"
+	"io/fs"
 	"net/http"
 	"net/http/httptest"
 	"os"
@@ -21,16 +22,18 @@ func serve(t *testing.T, method, path, etag string) (*httptest.ResponseRecorder,
 
 func TestEveryFileIsServedUnderThePolicy(t *testing.T) {
 	types := map[string]string{".html": "text/html", ".css": "text/css", ".js": "text/javascript", ".svg": "image/svg+xml"}
-	files, err := os.ReadDir("static")
-	if err != nil {
-		t.Fatal(err)
+	static := os.DirFS("static")
+	top, _ := fs.Glob(static, "*.*")
+	below, _ := fs.Glob(static, "*/*")
+	if len(top) == 0 || len(below) == 0 {
+		t.Fatalf("found only %q and %q", top, below)
 	}
-	for _, file := range files {
-		path := "/console/" + file.Name()
-		if file.Name() == "index.html" {
+	for _, file := range append(top, below...) {
+		path := "/console/" + file
+		if file == "index.html" {
 			path = "/"
 		}
-		want, err := os.ReadFile(filepath.Join("static", file.Name()))
+		want, err := fs.ReadFile(static, file)
 		if err != nil {
 			t.Fatal(err)
 		}
@@ -38,7 +41,7 @@ func TestEveryFileIsServedUnderThePolicy(t *testing.T) {
 		if !ok || !bytes.Equal(w.Body.Bytes(), want) {
 			t.Errorf("%s is not served as it is on disk", path)
 		}
-		if got, _, _ := strings.Cut(w.Header().Get("Content-Type"), ";"); got != types[filepath.Ext(file.Name())] {
+		if got, _, _ := strings.Cut(w.Header().Get("Content-Type"), ";"); got != types[filepath.Ext(file)] {
 			t.Errorf("%s has the type %q", path, got)
 		}
 		policy := w.Header().Get("Content-Security-Policy")

@@ -33,10 +33,18 @@ export async function request(method, path, { bearer, body, query }) {
     cache: 'no-store',
     signal: AbortSignal.timeout(PATIENCE_MS),
   }).catch((cause) => {
-    throw new Error('The broker did not answer.', { cause })
+    throw new Error(`The broker did not answer.${method === 'GET' ? '' : ' It may have acted all the same.'}`, { cause })
   })
-  if (!response.ok) throw new Refusal(response.status, (await response.text()).slice(0, 200))
+  if (!response.ok) throw new Refusal(response.status, (await response.text()).trim().slice(0, 400) || `Status ${response.status}`)
   return response
+}
+
+/**
+ * Spells a topic as in a URL.
+ * @param {string} topic
+ */
+export function escapeTopic(topic) {
+  return topic.split('/').map(encodeURIComponent).join('/')
 }
 
 /**

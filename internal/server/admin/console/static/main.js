@@ -1,5 +1,5 @@
-import { startMonitor } from './monitor.js'
-import { startPlayground } from './playground.js'
+import { startMonitor } from './monitor/monitor.js'
+import { startPlayground } from './playground/playground.js'
 
 startMonitor()
 startPlayground()

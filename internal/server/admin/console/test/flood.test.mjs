@@ -1,13 +1,10 @@
 import assert from 'node:assert/strict'
-import WebSocket from 'ws'
-import { Hermod } from '../../../../../js/client.mjs'
-import { consoleTest, open, press, shows } from './console.mjs'
+import { connect, consoleTest, focused, open, press, shows } from './console.mjs'
 
 const MiB = 1 << 20
 
 consoleTest('a flood is counted in full, but only its newest messages are drawn and kept', async ({ t, page, broker }) => {
-  const sender = new Hermod(broker.url, { WebSocket })
-  t.after(() => sender.close())
+  const sender = connect(t, broker.url)
   await open(page, broker.url)
   await page.evaluate(() => {
     globalThis.rowsMade = 0
@@ -40,4 +37,17 @@ consoleTest('large bodies are cut short and let go of, even while the list is pa
   await press(page, 'Pause')
   await shows(page, '#feed li:nth-child(-n+2) .body', `${'ff '.repeat(24)}…`, `${'x'.repeat(400)}…`)
   await shows(page, '#feed li:nth-child(-n+2) .badge', 'binary, 1 MiB', '1,048,576 characters')
+})
+
+consoleTest('a loss stays on show after a flood has pushed its notice out of the list', async ({ t, page, broker }) => {
+  const sender = connect(t, broker.url)
+  await open(page, broker.url)
+  await press(page, 'Resume from a foreign id')
+  await shows(page, '#feed-tally', '1 loss')
+  await Promise.all(Array.from({ length: 100 }, () => sender.send('/pub/news', 'x')))
+  await shows(page, '#feed .notice')
+  await page.locator('#feed-gap').getByText('Lost on /sub/news (reset).').waitFor()
+  await press(page, 'Dismiss')
+  assert.equal(await page.locator('#feed-gap').isVisible(), false)
+  assert.equal(await focused(page), 'feed-pause')
 })

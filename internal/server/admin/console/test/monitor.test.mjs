@@ -2,9 +2,9 @@ import assert from 'node:assert/strict'
 import { startBroker } from '../../../../../js/test/support/broker.mjs'
 import { startProxy } from '../../../../../js/test/support/proxy.mjs'
 import { until } from '../../../../../js/test/support/wait.mjs'
-import { consoleTest, KEY, MARKUP, open, press, shows } from './console.mjs'
+import { columnShows, consoleTest, KEY, open, press, shows, turnTo } from './console.mjs'
 
-const PATHS = '#topics th'
+const PATHS = '#topics tbody th'
 const STATE = '#monitor-state'
 
 consoleTest('the link that the broker prints unlocks the page, and leaves the address bar', async ({ t, page }) => {
@@ -47,14 +47,20 @@ consoleTest(
   async ({ t, page, broker }) => {
     const proxy = await startProxy(t, broker.url)
     await open(page, proxy.url, `#key=${KEY}`)
-    await shows(page, STATE, 'Live')
+    await shows(page, PATHS, '/sub/news')
     await broker.stop()
     await page.getByText('The broker is not answering').waitFor()
-    await shows(page, '#link-state', 'Connecting…')
+    await shows(page, '#topics.stale .banner', 'The broker did not answer.')
+    await turnTo(page, 'Nodes')
+    await shows(page, '#nodes .banner', 'The broker did not answer.')
+    assert.equal(await page.locator('#nodes .blank').isVisible(), false)
+    await shows(page, '#link-state', 'Reconnecting…')
 
     proxy.target = (await startBroker(t, '--admin-key', KEY)).url
     await shows(page, STATE, 'Live')
     await shows(page, '#feed [data-tone=bad] b', 'Lost on /sub/news (reset).')
+    await columnShows(page, 'nodes', 2, 'ready')
+    await shows(page, '#nodes .banner', '')
   },
   { failingRequests: true },
 )
@@ -64,7 +70,7 @@ consoleTest('figures and charts follow the broker', async ({ page, broker }) => 
   await shows(page, '#rate-in, #rate-out', '0', '0')
   await broker.post('/push/jobs', 'job')
   for (let i = 0; i < 5; i++) await broker.post('/pub/news', 'x'.repeat(500_000))
-  await shows(page, '#connections, #window-messages, #jobs-waiting', '1', '5', '1')
+  await shows(page, '#connection-count, #window-messages, #jobs-waiting', '1', '5', '1')
   assert.match(await page.locator('#window-bytes-text').textContent(), /^2\.\d MiB of 256 MiB$/)
   assert.equal(Math.round(100 * (await page.locator('#window-bytes').evaluate((bar) => bar.value))), 1)
   await until(() => page.locator('#rates-chart .line').evaluateAll((lines) => lines.every((line) => line.getBBox().height > 0)))
@@ -85,48 +91,33 @@ consoleTest('the table is paged and filtered', async ({ page, broker }) => {
   await page.getByRole('searchbox').fill('bus/room 1')
   await shows(page, PATHS, ...paths.slice(0, 10))
   await page.getByRole('searchbox').fill('/none')
-  await page.getByText('No path starts with /none').waitFor()
+  await page.getByText('Nothing starts with /none').waitFor()
 })
 
-consoleTest('a queue is emptied only after a confirmation, whatever its name', async ({ page, broker }) => {
-  const name = `../${MARKUP}?100%#`
-  const push = () => broker.post(`/push/${encodeURIComponent(name)}`, 'job')
-  await push()
-  await broker.post('/push/other', 'job')
+consoleTest('the filter takes a topic, or its path on any route', async ({ page, broker }) => {
+  for (const path of ['/pub/checkout', '/bus/checkers', '/push/jobs']) await broker.post(path, 'x')
   await open(page, broker.url, `#key=${KEY}`)
-  await shows(page, PATHS, `/pull/${name}`, '/pull/other', '/sub/news')
-
-  await press(page, `Empty /pull/${name}`)
-  await shows(page, '#confirm-path', `/pull/${name}`)
-  await page.keyboard.press('Enter')
-  await push()
-  await shows(page, '#topics tr:first-child td:nth-of-type(2)', '2')
-
-  await page.keyboard.press('Enter') // the focus has come back to the button, and outlived the refresh
-  await press(page, 'Empty queue')
-  await shows(page, '#topics-result', `Dropped 2 jobs from /pull/${name}`)
-  await shows(page, '#jobs-waiting', '1')
-
-  await press(page, 'Empty /pull/other')
-  await page.keyboard.press('Escape')
-  await broker.post('/push/other', 'job')
-  await shows(page, '#jobs-waiting', '2')
-  assert.equal(await page.locator('main img, dialog img').count(), 0)
+  const found = {
+    checkout: ['/sub/checkout'],
+    '/push/jobs': ['/pull/jobs'],
+    '/pub/checkout': ['/sub/checkout'],
+    ' check ': ['/bus/checkers', '/sub/checkout'],
+    ' /sub/news ': ['/sub/news'],
+    '/jobs': ['/pull/jobs'],
+    '/bu': ['/bus/checkers'],
+  }
+  for (const [filter, paths] of Object.entries(found)) {
+    await page.getByRole('searchbox').fill(filter)
+    await shows(page, PATHS, ...paths)
+  }
 })
 
-consoleTest(
-  'nothing is wider than a small phone',
-  async ({ page, broker }) => {
-    const long = 'w'.repeat(300)
-    await open(page, broker.url, `#key=${KEY}`)
-    await broker.post(`/pub/news/${long}`, long)
-    await broker.post(`/push/${long}`, long)
-    await shows(page, '#feed .body', long)
-    await page.getByRole('button', { name: `Empty /pull/${long}` }).waitFor()
-    const overflowing = await page.locator('body *').evaluateAll((elements) =>
-      elements.filter((element) => element.getBoundingClientRect().right > innerWidth).map((element) => element.outerHTML.slice(0, 80)),
-    )
-    assert.deepEqual(overflowing, [])
-  },
-  { viewport: { width: 320, height: 640 }, colorScheme: 'dark' },
-)
+consoleTest('a filter that matches on several routes is paged across them', async ({ page, broker }) => {
+  const topics = Array.from({ length: 20 }, (_, i) => `room/${i + 10}`)
+  for (const path of [...topics.map((topic) => `/bus/${topic}`), '/pub/room']) await broker.post(path, 'x')
+  await open(page, broker.url, `#key=${KEY}`)
+  await page.getByRole('searchbox').fill('room')
+  await shows(page, '#topics:not([aria-busy]) tbody th', ...topics.map((topic) => `/bus/${topic}`))
+  await press(page, 'Next')
+  await shows(page, PATHS, '/sub/room')
+})

@@ -2,7 +2,7 @@ import assert from 'node:assert/strict'
 import { startBroker } from '../../../../../js/test/support/broker.mjs'
 import { startProxy } from '../../../../../js/test/support/proxy.mjs'
 import { until } from '../../../../../js/test/support/wait.mjs'
-import { consoleTest, KEY, MARKUP, open, press, shows, subscriptionIs } from './console.mjs'
+import { consoleTest, focused, KEY, MARKUP, open, press, shows, subscriptionIs, useToken } from './console.mjs'
 
 const BODIES = '#feed .body'
 const REPLAYED = '#feed li:has(.badge:text-is("replayed")) .body'
@@ -10,9 +10,8 @@ const REPLAYED = '#feed li:has(.badge:text-is("replayed")) .body'
 async function send(page, endpoint, body) {
   await page.getByLabel('To', { exact: true }).fill(endpoint)
   await page.getByLabel('Body').fill(body)
-  const before = await page.locator('#send-result').textContent()
   await page.getByRole('button', { name: /^Send/ }).click()
-  await until(async () => (await page.locator('#send-result').textContent()) !== before)
+  await until(async () => (await page.locator('#send-result').textContent()) !== 'Waiting for the broker…')
 }
 
 async function subscribe(page, endpoint, state = 'live') {
@@ -30,7 +29,7 @@ consoleTest('the tour shows delivery, replay and a real loss, under a path prefi
   await shows(page, step, 'Switch off, send more')
 
   await page.getByRole('switch').uncheck()
-  await shows(page, '#connections', '0')
+  await shows(page, '#connection-count', '0')
   await send(page, '/pub/news/eu', 'two')
   await send(page, '/pub/news/us', 'three')
   await shows(page, step, 'Switch back on')
@@ -123,9 +122,7 @@ consoleTest('the token goes to the broker on the socket and with a POST', async 
   const frames = []
   page.on('websocket', (socket) => socket.on('framesent', ({ payload }) => frames.push(payload)))
   await open(page, broker.url)
-  await page.getByText('Access token').click()
-  await page.getByLabel('Token').fill('a.b.c')
-  await press(page, 'Use token')
+  await useToken(page, 'a.b.c')
   await until(() => frames.some((frame) => /^\/multi\/auth\?.*\r\na\.b\.c$/.test(frame)))
   await page.getByRole('switch').uncheck()
   const [posted] = await Promise.all([page.waitForRequest('**/pub/news'), send(page, '/pub/news', 'x')])
@@ -168,17 +165,50 @@ consoleTest('the playground works by keyboard, with the focus in sight', async (
   await tabTo('key')
   await page.keyboard.type(`${KEY}\n`)
   await shows(page, '#monitor-state', 'Live')
-  await tabTo('topics-next')
+  assert.equal(await focused(page), 'monitor-title')
+  await tabTo('overview-tab')
+  for (const [key, tab] of [['ArrowRight', 'queues'], ['End', 'revocations'], ['ArrowRight', 'overview'], ['ArrowLeft', 'revocations']]) {
+    await page.keyboard.press(key)
+    assert.equal(await focused(page), `${tab}-tab`)
+    assert.equal(await page.locator('#monitor').getByRole('tabpanel').getAttribute('id'), `${tab}-panel`)
+  }
+  await tabTo('revoke-name')
 })
 
-consoleTest('values are set, watched, counted and deleted', async ({ page, broker }) => {
-  await broker.post('/set/dash/old', MARKUP)
-  await open(page, broker.url, `#key=${KEY}`)
-  await subscribe(page, '/get/dash')
-  await send(page, '/set/dash/sales', '42')
-  await shows(page, '.values p', `dash/old ${MARKUP}`, 'dash/sales 42')
-  await shows(page, '#value-count', '2')
-  await press(page, 'Delete')
-  await shows(page, '.values p', `dash/old ${MARKUP}`)
-  await shows(page, '#feed .badge', 'deleted')
+consoleTest('a backlog can be asked for on a path that is subscribed already', async ({ page, broker }) => {
+  await broker.post('/pub/news', 'early')
+  await open(page, broker.url)
+  await subscribe(page, '/sub/news?last=10')
+  await broker.post('/pub/news', 'late')
+  await shows(page, BODIES, 'late', 'early')
+  await shows(page, '#subscriptions li > code', '/sub/news?last=10')
+})
+
+const waysToStartWhileOff = {
+  '/sub/other': (page) => subscribe(page, '/sub/other', 'waiting'),
+  '/sub/news': (page) => useToken(page, 'a.b.c'),
+}
+
+for (const [endpoint, start] of Object.entries(waysToStartWhileOff)) {
+  consoleTest(`${endpoint}, started while the switch is off, says that it may have missed messages`, async ({ page, broker }) => {
+    await open(page, broker.url)
+    await page.getByRole('switch').uncheck()
+    await start(page)
+    await send(page, endpoint.replace('sub', 'pub'), 'missed')
+    await page.getByRole('switch').check()
+    await shows(page, '#feed .notice[data-tone=warn] b', `${endpoint} starts only now.`)
+    await page.locator('#feed-gap').getByText(endpoint).waitFor()
+  })
+}
+
+consoleTest('a send to a broker that hangs does not show the success before it', async ({ t, page, broker }) => {
+  const proxy = await startProxy(t, broker.url)
+  await open(page, proxy.url)
+  await send(page, '/pub/news', 'one')
+  proxy.stall()
+  await press(page, 'Send')
+  assert.equal(await page.textContent('#send-result'), 'Waiting for the broker…')
+  proxy.resume()
+  await shows(page, BODIES, 'one', 'one')
+  await shows(page, '#send-result', `Sent as ${await page.textContent('#feed .id')}`)
 })

@@ -54,6 +54,16 @@ consoleTest('it waits for a job until told to stop', async ({ page, broker }) =>
   await shows(page, '#feed .body', 'late')
 })
 
+consoleTest('a job that is marked dead moves to the dead queue', async ({ page, broker }) => {
+  await broker.post('/push/jobs', 'doomed')
+  await open(page, broker.url, `#key=${KEY}`)
+  await addQueue(page, '/pull/jobs')
+  await take(page, 'doomed')
+  await press(page, 'Mark dead')
+  await press(page, 'Jobs of /pull/jobs/dead')
+  await shows(page, '#jobs td.code', 'doomed', 'marked dead in the console')
+})
+
 const waysToLetGo = {
   'the button': (page) => press(page, 'Give back'),
   'the switch': async (page) => {

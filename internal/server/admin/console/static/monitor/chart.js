@@ -1,7 +1,7 @@
 // A line chart of the last minute.
 
-import { make, setText } from './dom.js'
-import { compact } from './format.js'
+import { make, setText } from '../ui/dom.js'
+import { compact } from '../ui/format.js'
 
 const SPAN_MS = 60_000
 /** Samples further apart than this are not joined: nothing is known of the time between. */

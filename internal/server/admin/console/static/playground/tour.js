@@ -1,6 +1,6 @@
 // The four steps above the playground. Each is ticked off when the thing itself has happened.
 
-import { byId } from './dom.js'
+import { byId } from '../ui/dom.js'
 
 const steps = [...byId('tour').querySelectorAll('li')]
 const done = new Set()

@@ -1,8 +1,8 @@
-// The four cards of figures and charts.
+// The cards of figures and charts.
 
 import { Chart } from './chart.js'
-import { byId, setText } from './dom.js'
-import { compact, count, duration, size } from './format.js'
+import { byId, setText } from '../ui/dom.js'
+import { compact, count, duration, size } from '../ui/format.js'
 
 /** @typedef {import('./admin.js').Stats} Stats */
 
@@ -17,14 +17,16 @@ export class Gauges {
 
   /** @param {Stats} stats */
   show(stats) {
-    const { time, window, queues } = stats
+    const { time, window, logs, queues, state, presence } = stats
     this.#connections.add(time, stats.connections)
     this.#jobs.add(time, queues.waiting, queues.taken)
     fill({
-      connections: count(stats.connections),
+      'connection-count': count(stats.connections),
       'subscription-count': count(stats.subscriptions),
       'readers-behind': count(stats.subscriptions_behind),
-      'value-count': count(stats.state.values),
+      'value-count': count(state.values),
+      'member-count': count(presence.members),
+      'presence-watchers': count(presence.watchers),
       'window-messages': count(window.messages),
       'window-topics': count(window.topics),
       losses: count(stats.losses),
@@ -34,7 +36,10 @@ export class Gauges {
       'queue-bytes': size(queues.bytes),
     })
     showShare('window-bytes', window.bytes, window.limit_bytes, size)
-    showShare('window-age', window.oldest_age_ms, window.retain_ms, duration)
+    showShare('window-reach', logs[0].reach_ms, logs[0].retain_ms, duration)
+    setText(byId('window-reach-title'), logs.length > 1 ? 'Default log' : 'Reach')
+    showShare('value-bytes', state.bytes, state.limit_bytes, size)
+    showShare('member-bytes', presence.bytes, presence.limit_bytes, size)
     if (this.#previous) this.#showRates(this.#previous, stats)
     this.#previous = stats
   }

@@ -1,11 +1,10 @@
 // The list of what has arrived, newest first. However fast messages come, it keeps a fixed
 // number of them and draws at most ten times a second.
 
-import { byId, make, setText } from './dom.js'
-import { clock, count, countOf, preview } from './format.js'
+import { byId, make, setText, throttled } from '../ui/dom.js'
+import { clock, count, countOf, moment, preview } from '../ui/format.js'
 
 const KEPT = 100
-const DRAW_EVERY_MS = 100
 
 export class Feed {
   #list = byId('feed')
@@ -14,7 +13,7 @@ export class Feed {
   #received = 0
   #losses = 0
   #paused = false
-  #drawDue = false
+  #drawSoon = throttled(() => this.#draw())
 
   constructor() {
     const pause = byId('feed-pause')
@@ -27,7 +26,12 @@ export class Feed {
       this.#undrawn = []
       this.#received = this.#losses = 0
       this.#list.replaceChildren()
+      byId('feed-gap').hidden = true
       this.#draw()
+    })
+    byId('feed-gap-dismiss').addEventListener('click', () => {
+      byId('feed-gap').hidden = true
+      pause.focus()
     })
   }
 
@@ -53,17 +57,27 @@ export class Feed {
     })
   }
 
-  /**
-   * Losses are also counted, since a flood soon pushes their notices out of the list.
-   * @param {import('@hermod-broker/client').Loss} loss
-   */
+  /** @param {import('@hermod-broker/client').Loss} loss */
   loss({ endpoint, reason, message }) {
     this.#losses++
-    this.notice('bad', `Lost on ${endpoint} (${reason}).`, `${message.charAt(0).toUpperCase()}${message.slice(1)}.`)
+    this.gap('bad', `Lost on ${endpoint} (${reason}).`, `${message.charAt(0).toUpperCase()}${message.slice(1)}.`)
   }
 
   /**
-   * @param {import('./dom.js').Tone} tone
+   * Says that messages may be missing. The notice also stays above the list, since a flood would soon push it out.
+   * @param {import('../ui/dom.js').Tone} tone
+   * @param {string} title
+   * @param {string} detail
+   */
+  gap(tone, title, detail) {
+    this.notice(tone, title, detail)
+    setText(byId('feed-gap-text'), `${moment(Date.now())} · ${title}`)
+    byId('feed-gap').dataset.tone = tone
+    byId('feed-gap').hidden = false
+  }
+
+  /**
+   * @param {import('../ui/dom.js').Tone} tone
    * @param {string} title
    * @param {string} detail
    */
@@ -78,12 +92,7 @@ export class Feed {
   /** @param {() => HTMLElement} makeRow */
   #add(makeRow) {
     if (this.#undrawn.push(makeRow) > KEPT) this.#undrawn.shift()
-    if (this.#drawDue) return
-    this.#drawDue = true
-    setTimeout(() => {
-      this.#drawDue = false
-      this.#draw()
-    }, DRAW_EVERY_MS)
+    this.#drawSoon()
   }
 
   #draw() {

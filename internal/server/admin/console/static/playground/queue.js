@@ -1,81 +1,73 @@
 // One queue of the playground, and its row in the list. Its jobs may be real work, so it takes
 // one only when asked, and holds it until the user has said what becomes of it.
 
-import { byId, make, setStatus, setText } from './dom.js'
-import { preview } from './format.js'
+import { byId, make, setStatus, setText } from '../ui/dom.js'
+import { excerpt } from '../ui/format.js'
 
 /** A hidden tab's timers, and so its touches, may be a minute late. */
 const TIMEOUT_MS = 300_000
 
-/** Also with the escapes that the client decodes, as in /pull%2Fjobs. @param {string} endpoint */
-export function isQueue(endpoint) {
-  return endpoint.replace(/%[0-7][0-9a-f]/gi, decodeURIComponent).startsWith('/pull/')
-}
-
 export class Queue {
   #endpoint
+  #session
   #feed
+  #row
   #badge = make('span', { class: 'badge' })
   #body = make('code', { class: 'job' })
   /** One button for each state's harmless choice, so that it keeps the focus. */
   #toggle = make('button', { type: 'button', class: 'small' })
   #finish = make('button', { type: 'button', class: 'small' }, 'Mark done')
+  #fail = make('button', { type: 'button', class: 'small' }, 'Mark dead')
+  #effects = make('p', { class: 'hint' }, 'Done removes the job for good. Dead moves it to the dead queue.')
   #problem = make('p', { class: 'hint error', role: 'alert' })
-  /** @type {import('@hermod-broker/client').Hermod | undefined} */
-  #client
   /** @type {(() => void) | undefined} while it waits for a job */
   #stop
-  /** @type {{ finish: () => void, giveBack: () => void } | undefined} */
+  /** @type {{ finish: () => void, fail: () => void, giveBack: () => void } | undefined} */
   #job
   failed = false
 
   /**
    * @param {string} endpoint
+   * @param {import('./session.js').Session} session
    * @param {import('./feed.js').Feed} feed
-   * @param {() => void} onRemove
+   * @param {HTMLElement} removeButton
    */
-  constructor(endpoint, feed, onRemove) {
+  constructor(endpoint, session, feed, removeButton) {
     this.#endpoint = endpoint
+    this.#session = session
     this.#feed = feed
-    const remove = make('button', { type: 'button', class: 'small', 'aria-label': `Unsubscribe from ${endpoint}` }, '×')
-    const actions = make('div', { class: 'row', role: 'group', 'aria-label': `Jobs of ${endpoint}` }, this.#toggle, this.#finish)
-    const row = make('li', {}, make('code', {}, endpoint), this.#badge, remove, this.#body, actions, this.#problem)
+    const actions = make('div', { class: 'row', role: 'group', 'aria-label': `Jobs of ${endpoint}` }, this.#toggle, this.#finish, this.#fail)
+    this.#row = make('li', {}, make('code', {}, endpoint), this.#badge, removeButton, this.#body, actions, this.#effects, this.#problem)
     this.#toggle.addEventListener('click', () => (this.#job || this.#stop ? this.letGo() : this.#take()))
-    this.#finish.addEventListener('click', () => {
-      this.#job?.finish()
-      this.#toggle.focus()
-    })
-    remove.addEventListener('click', () => {
-      this.letGo()
-      row.remove()
-      onRemove()
-    })
-    byId('subscriptions').append(row)
+    this.#finish.addEventListener('click', () => this.#job?.finish())
+    this.#fail.addEventListener('click', () => this.#job?.fail())
+    byId('subscriptions').append(this.#row)
   }
 
-  /** @param {import('@hermod-broker/client').Hermod} client */
-  start(client) {
-    this.#client = client
+  start() {
     this.#showProblem()
   }
 
-  /** The broker takes back the job of a connection that ends. */
-  interrupt() {
-    if (this.#job) this.letGo()
+  remove() {
+    this.letGo()
+    this.#row.remove()
   }
 
-  /** Stops waiting, and gives back any job. Returns whether there was one. */
+  /** The broker takes back the job of a connection that ends. */
+  onState() {
+    if (this.#job && this.#session.client.state !== 'open') this.letGo()
+  }
+
+  /** Stops waiting, and gives back any job. */
   letGo() {
-    const job = this.#job
     this.#stop?.()
     this.#stop = undefined
-    job?.giveBack()
+    this.#job?.giveBack()
     this.#draw()
-    return !!job
   }
 
   #take() {
-    this.#stop = this.#client?.subscribe(this.#endpoint, (body, message) => this.#hold(body, message), {
+    this.#stop = this.#session.client.subscribe(this.#endpoint, (body, message) => this.#hold(body, message), {
       ack: true,
       prefetch: 1,
       timeout: TIMEOUT_MS,
@@ -95,17 +87,21 @@ export class Queue {
   #hold(body, message) {
     this.letGo() // so that no other job follows
     this.#feed.message(this.#endpoint, body, message, false)
-    const { text, note } = preview(body)
-    setText(this.#body, text || `(${note})`)
+    setText(this.#body, excerpt(body))
     return new Promise((resolve, reject) => {
       /** @param {string} outcome */
       const end = (outcome) => {
         this.#job = undefined
+        if (this.#finish.matches(':focus') || this.#fail.matches(':focus')) this.#toggle.focus()
         this.#feed.notice('plain', outcome, `Job ${message.id} of ${this.#endpoint}.`)
         this.#draw()
       }
       this.#job = {
         finish: () => resolve(end('Marked done.')),
+        fail: () => {
+          end('Marked dead.')
+          reject({ final: true, message: 'marked dead in the console' })
+        },
         giveBack: () => {
           end('Given back.')
           reject({ giveBack: true })
@@ -118,7 +114,7 @@ export class Queue {
   /** @param {Error} [error] None clears the last one. */
   #showProblem(error) {
     this.failed = !!error
-    setText(this.#problem, error?.message ?? '')
+    setText(this.#problem, error ? this.#session.explain(error) : '')
     this.#draw()
   }
 
@@ -127,6 +123,6 @@ export class Queue {
     else if (this.failed) setStatus(this.#badge, 'bad', 'refused')
     else setStatus(this.#badge, 'plain', this.#stop ? 'waiting for a job' : 'idle')
     setText(this.#toggle, this.#job ? 'Give back' : this.#stop ? 'Stop waiting' : 'Take a job')
-    this.#finish.hidden = this.#body.hidden = !this.#job
+    for (const part of [this.#body, this.#finish, this.#fail, this.#effects]) part.hidden = !this.#job
   }
 }

@@ -1,26 +1,27 @@
 // The Broker section: getting the admin key, and asking for figures while it is good.
 
+import { Refusal } from '../http.js'
+import { byId, onSubmit, setStatus, setText } from '../ui/dom.js'
 import { Admin } from './admin.js'
-import { byId, onSubmit, setStatus, setText } from './dom.js'
 import { Gauges } from './gauges.js'
-import { Refusal } from './http.js'
-import { TopicTable } from './topics.js'
+import { startPanels } from './panels.js'
 
 const POLL_EVERY_MS = 1000
 const STORED_KEY = `hermod-admin-key ${location.pathname}`
 
-/** @satisfies {Record<string, [import('./dom.js').Tone, string]>} */
+/** @satisfies {Record<string, [import('../ui/dom.js').Tone, string]>} */
 const STATES = {
   locked: ['plain', 'Locked'],
   refused: ['bad', 'Locked'],
   asking: ['plain', 'Checking the key'],
   live: ['good', 'Live'],
   away: ['warn', 'The broker is not answering. Trying again…'],
+  failing: ['warn', 'The broker has no figures to give: '],
 }
 
 const admin = new Admin()
 const gauges = new Gauges()
-const table = new TopicTable(admin)
+const panels = startPanels(admin)
 let polling = new AbortController()
 
 export function startMonitor() {
@@ -61,43 +62,56 @@ function useKey(key) {
   polling.abort()
   polling = new AbortController()
   admin.key = key
-  table.clear()
+  panels.clear()
   storage()?.setItem(STORED_KEY, key)
   show(key ? 'asking' : 'locked')
-  if (key) void poll(polling.signal)
+  if (!key) return
+  const { signal } = polling
+  // Apart, since a list waits for the slowest node, and the charts should not.
+  void repeat(signal, () => loadStats(signal))
+  void repeat(signal, () => document.hidden || panels.load())
 }
 
-/** @param {AbortSignal} signal */
-async function poll(signal) {
+/**
+ * @param {AbortSignal} signal
+ * @param {() => unknown} step
+ */
+async function repeat(signal, step) {
   while (!signal.aborted) {
-    try {
-      const stats = await admin.stats()
-      if (signal.aborted) return
-      gauges.show(stats)
-      if (!document.hidden) await table.load() // listing topics is work for the broker
-      if (!signal.aborted) show('live')
-    } catch (error) {
-      if (signal.aborted) return
-      const status = error instanceof Refusal ? error.status : 0
-      if (status === 401 || status === 403) {
-        useKey('')
-        return show('refused')
-      }
-      // A filter that the broker cannot take is no sign that it is away.
-      show(status === 400 ? 'live' : 'away')
-    }
+    await step()
     await new Promise((resolve) => setTimeout(resolve, POLL_EVERY_MS))
   }
 }
 
-/** @param {keyof typeof STATES} state */
-function show(state) {
-  const unlocked = state === 'live' || state === 'away'
+/** @param {AbortSignal} signal */
+async function loadStats(signal) {
+  try {
+    const stats = await admin.stats()
+    if (signal.aborted) return
+    gauges.show(stats)
+    show('live')
+  } catch (error) {
+    if (signal.aborted) return
+    if (!(error instanceof Refusal)) return show('away')
+    if (error.status !== 401 && error.status !== 403) return show('failing', error.message)
+    useKey('')
+    show('refused')
+  }
+}
+
+/**
+ * @param {keyof typeof STATES} state
+ * @param {string} [detail]
+ */
+function show(state, detail = '') {
+  const unlocked = state === 'live' || state === 'away' || state === 'failing'
   const [tone, text] = STATES[state]
+  const losesFocus = byId(unlocked ? 'key-form' : 'figures').contains(document.activeElement)
   byId('monitor').dataset.state = state
-  setStatus(byId('monitor-state'), tone, text)
+  setStatus(byId('monitor-state'), tone, text + detail)
   byId('key-form').hidden = unlocked
   byId('figures').hidden = byId('key-forget').hidden = !unlocked
+  if (losesFocus) byId(unlocked ? 'monitor-title' : 'key').focus()
   const refusal = 'The broker refused that key. Unless it is given one, it makes a new key each time it starts.'
   setText(byId('key-error'), state === 'refused' ? refusal : '')
 }

@@ -46,19 +46,55 @@ export function setStatus(element, tone, text) {
   setText(element, text)
 }
 
+/** @param {unknown} error */
+export function messageOf(error) {
+  return error instanceof Error ? error.message : String(error)
+}
+
+/** @type {WeakMap<HTMLElement, Promise<string>>} the action whose success an output may still show */
+const awaited = new WeakMap()
+
 /**
- * Shows the sentence that an action resolves to, or its failure.
+ * Shows that an action is under way, and then the sentence that it resolves to, or its failure.
+ * A later action takes the output over, but does not hide an earlier one's failure.
  * @param {HTMLElement} output
+ * @param {string} meanwhile
  * @param {Promise<string>} action
  */
-export async function report(output, action) {
+export async function report(output, meanwhile, action) {
+  awaited.set(output, action)
   output.classList.remove('error')
+  output.textContent = meanwhile
   try {
-    output.textContent = await action
+    const sentence = await action
+    if (awaited.get(output) === action) output.textContent = sentence
   } catch (error) {
+    const overtaken = awaited.has(output) && awaited.get(output) !== action
+    awaited.delete(output)
     output.classList.add('error')
-    output.textContent = error instanceof Error ? error.message : String(error)
+    output.textContent = `${overtaken ? 'An earlier request failed: ' : ''}${messageOf(error)}`
   }
+}
+
+/**
+ * Returns a function that asks for a drawing. However often it is called, there are at most ten a second.
+ * @param {() => unknown} draw
+ */
+export function throttled(draw) {
+  let due = false
+  return () => {
+    if (due) return
+    due = true
+    setTimeout(() => {
+      due = false
+      draw()
+    }, 100)
+  }
+}
+
+/** @param {string} id of a field */
+export function textIn(id) {
+  return byId(id, HTMLInputElement).value.trim()
 }
 
 /**

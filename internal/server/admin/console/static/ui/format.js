@@ -19,6 +19,19 @@ export const clock = new Intl.DateTimeFormat('en', {
   fractionalSecondDigits: 3,
 }).format
 
+const timeOnly = new Intl.DateTimeFormat('en', { timeStyle: 'medium', hourCycle: 'h23' })
+const dateAndTime = new Intl.DateTimeFormat('en', { dateStyle: 'medium', timeStyle: 'short', hourCycle: 'h23' })
+
+/**
+ * The local time, with the date unless that is today's.
+ * @param {number} ms
+ */
+export function moment(ms) {
+  const date = new Date(ms)
+  if (Number.isNaN(date.getTime())) return `${ms} ms` // a token can name a time that no Date holds
+  return (date.toDateString() === new Date().toDateString() ? timeOnly : dateAndTime).format(date)
+}
+
 /** @param {number} bytes */
 export function size(bytes) {
   for (const unit of ['B', 'KiB', 'MiB']) {
@@ -32,7 +45,18 @@ export function size(bytes) {
 export function duration(ms) {
   if (ms < 60_000) return `${count(ms / 1000)} s`
   if (ms < 3_600_000) return `${tenths.format(ms / 60_000)} min`
-  return `${tenths.format(ms / 3_600_000)} h`
+  if (ms < 172_800_000) return `${tenths.format(ms / 3_600_000)} h`
+  return `${tenths.format(ms / 86_400_000)} days`
+}
+
+/**
+ * The first few of many names, one a line.
+ * @param {string[]} names
+ * @param {number} [total] if there are more than names has
+ */
+export function firstFew(names, total = names.length) {
+  const shown = names.slice(0, 4)
+  return [...shown, ...(total > shown.length ? [`and ${count(total - shown.length)} more`] : [])].join('\n')
 }
 
 const SHOWN_CHARACTERS = 400
@@ -52,4 +76,13 @@ export function preview(body) {
   // A slice points into its string, and a clone does not.
   const start = structuredClone(body.slice(0, SHOWN_CHARACTERS).replace(/[\ud800-\udbff]$/, ''))
   return { text: `${start}…`, note: countOf(body.length, 'character') }
+}
+
+/**
+ * A preview in one string.
+ * @param {string | Uint8Array} body
+ */
+export function excerpt(body) {
+  const { text, note } = preview(body)
+  return note ? `${text} (${note})`.trimStart() : text
 }
