@@ -69,6 +69,16 @@ func TestTokenHasTheClaimsAskedFor(t *testing.T) {
 	}
 }
 
+func TestHintsOfABrokerWithAKeyHaveATokenThatItAccepts(t *testing.T) {
+	t.Parallel()
+	broker := binary.Start(t, "--jwt-secret", testSecret, "--jwt-issuer", "app", "--jwt-audience", "hermod", "--jwt-claim", "paths")
+	const flags = "--allow /sub/news --allow /pub/news --jwt-issuer app --jwt-audience hermod --jwt-claim paths"
+	wantContains(t, broker.Stdout(), "TOKEN=$(hermod token "+flags+")\n",
+		`curl -H "Authorization: Bearer $TOKEN" -N `, `curl -H "Authorization: Bearer $TOKEN" -d `)
+	wantNone(t, broker.Stdout(), hush)
+	newPeer(t, broker.URL, nil).wantStatus(http.MethodPost, "/pub/news?token="+mint(t, flags), "", http.StatusOK)
+}
+
 func TestKeysCombineAndGuardTheBroker(t *testing.T) {
 	t.Parallel()
 	signed := func(key ed25519.PrivateKey) string {

@@ -45,11 +45,36 @@ func announce(stdout io.Writer, log *slog.Logger, listeners []*listen.Listener, 
 	if first.SocketPath != "" {
 		curl += " --unix-socket " + shellWord(first.SocketPath)
 	}
+	if s.tokenHint != "" {
+		fmt.Fprintf(&text, "\n%s\n", s.tokenHint)
+		curl += ` -H "Authorization: Bearer $TOKEN"`
+	}
 	fmt.Fprintf(stdout, `%s
 Subscribe in one terminal, then publish from another:
   %s -N -H 'Accept: text/event-stream' %s
   %[2]s -d 'Hello, World' %[4]s
 `, &text, curl, shellWord(first.URL+"/sub/news"), shellWord(first.URL+"/pub/news"))
+}
+
+// hint says how to get a token that the broker would accept for /sub/news and /pub/news. It never shows the secret.
+func (f *tokenFlags) hint() string {
+	if !f.hasKey() {
+		return ""
+	}
+	if f.JWTSecret == "" {
+		return "Clients need a token. In each terminal, set TOKEN to one that grants /sub/news and /pub/news."
+	}
+	command := []string{"hermod token --allow /sub/news --allow /pub/news"}
+	for _, flag := range []struct {
+		name  string
+		value filled
+	}{{"--jwt-issuer", f.JWTIssuer}, {"--jwt-audience", f.JWTAudience}, {"--jwt-claim", f.JWTClaim}} {
+		if flag.value != "" {
+			command = append(command, flag.name, shellWord(string(flag.value)))
+		}
+	}
+	return "Clients need a token. Make one in each terminal, with the secret in HERMOD_JWT_SECRET:\n" +
+		"  TOKEN=$(" + strings.Join(command, " ") + ")"
 }
 
 // shellWord quotes text if a shell would otherwise change it.

@@ -35,6 +35,8 @@ type settings struct {
 	local     bool // it has no key, and is not open
 	// madeAdminKey is the admin key if it was made up. One that was given is never shown.
 	madeAdminKey string
+	// tokenHint says how to get a token for the start-up hints. It is empty if the broker has no key.
+	tokenHint string
 }
 
 // settle fills in what the flags and HERMOD_* variables left open: from
@@ -46,6 +48,7 @@ func (c *brokerCommand) settle(getenv func(string) string, log *slog.Logger) (se
 		home:    cmp.Or(c.Home, getenv("MOJO_HOME")),
 		local:   !c.Tokens.hasKey() && !c.Tokens.Open,
 	}
+	s.tokenHint = c.Tokens.hint()
 	s.options.Console = c.Console || s.mode == "development"
 	s.options.TrustProxy = cmp.Or(getenv("MOJO_REVERSE_PROXY"), "0") != "0"
 	if c.Proxy != nil {
