@@ -1,4 +1,5 @@
 import asyncio
+import socket
 import subprocess
 import sys
 from datetime import timedelta
@@ -38,6 +39,22 @@ async def test_values(view):
     assert (view.get("a b").id, view.get("a b").body) == (id, "1")
     view.delete("a b", if_id=id)
     assert view.get("a b") is None
+
+
+async def test_history_scrolls_back(view):
+    for body in ("1", b"2", "3"):
+        view.send("/pub/a", body)
+    page = view.history("/sub/a", last=2)
+    assert ([message.body for message in page.messages], page.more) == ([b"2", "3"], True)
+    assert [message.body for message in view.history("/sub/a", last=2, before=page.messages[0].id).messages] == ["1"]
+
+
+async def test_a_call_passes_over_an_address_that_never_connects(broker, client):
+    client.work("q", lambda job: job.body)
+    with socket.create_server(("127.0.0.1", 0)) as silent:
+        urls = [f"https://127.0.0.1:{silent.getsockname()[1]}", broker.url]
+        view = hermod.BlockingClient(urls, timeout=timedelta(milliseconds=400))
+        assert await asyncio.to_thread(view.call, "q", "here", timeout=PATIENT) == "here"
 
 
 async def test_a_call_gives_its_result_or_its_end(view, client):

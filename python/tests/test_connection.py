@@ -107,3 +107,30 @@ def test_an_error_survives_pickling():
     error.endpoint = "/pub/a"
     twin = pickle.loads(pickle.dumps(error))
     assert (type(twin), twin.code, twin.endpoint, str(twin)) == (hermod.ForbiddenError, "forbidden", "/pub/a", "no")
+
+
+async def test_a_client_whose_event_loop_has_ended_is_closed(broker):
+    client = hermod.Client(broker.url, connect_timeout=None)
+    await asyncio.to_thread(asyncio.run, client.connect())
+    assert client.state == "closed"
+    with pytest.raises(hermod.ClosedError, match="event loop"):
+        await client.send("/pub/a", "")
+    await client.close()
+
+
+async def test_another_event_loop_is_refused(client):
+    with pytest.raises(RuntimeError, match="another event loop"):
+        await asyncio.to_thread(asyncio.run, client.send("/pub/a", ""))
+    assert await client.send("/pub/a", "")
+
+
+async def test_callbacks_may_be_async(connect, broker, caplog):
+    states = []
+
+    async def on_state(state):
+        states.append(state)
+        raise ValueError("a fault of the application")
+
+    await (await connect(broker, on_state=on_state)).close()
+    await until(lambda: caplog.text.count("a callback failed") == 2)
+    assert states == ["open", "closed"]

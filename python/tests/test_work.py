@@ -298,3 +298,25 @@ async def test_a_program_drains_at_sigterm(client, broker):
     finally:
         if program.returncode is None:
             program.kill()
+
+
+async def test_a_handler_that_yields_is_refused_and_no_job_counts_as_done(client):
+    async def stream(job):
+        yield job.body
+
+    async def hidden(job):
+        return stream(job)
+
+    with pytest.raises(TypeError, match="cannot yield"):
+        client.work("q", stream)
+    await client.send("/push/q", "work", tries=1)
+    dead = asyncio.Queue()
+    async with client.work("q", hidden), client.work("q/dead", dead.put):
+        assert "cannot yield" in (await dead.get()).reason
+
+
+async def test_a_time_that_has_run_out_is_not_taken_for_no_limit(client):
+    with pytest.raises(hermod.CallFailedError):
+        await client.call("idle", wait=timedelta(microseconds=-1)).result()
+    with pytest.raises(hermod.BadRequestError, match="positive"):
+        client.work("q", print, timeout=NOW)

@@ -6,16 +6,29 @@ import random
 import secrets
 import time
 from collections.abc import Callable, Sequence
-from datetime import timedelta
+from datetime import datetime, timedelta
 from ssl import SSLContext
 from types import EllipsisType
 from urllib.parse import unquote
 
 from ._errors import CallCancelledError, CallFailedError, ForbiddenError, HermodError, UnavailableError
 from ._http import Response, addresses
-from ._records import VALUE_QUERY, Message, to_value
+from ._records import VALUE_QUERY, History, Message, to_history, to_value
 from ._sends import KEY_SECONDS
-from ._wire import Body, Query, call_query, check_key, condition, duration, parse_send, path_of, to_body, to_line
+from ._wire import (
+    Body,
+    Query,
+    backlog_query,
+    call_query,
+    check_key,
+    condition,
+    duration,
+    parse_endpoint,
+    parse_send,
+    path_of,
+    to_body,
+    to_line,
+)
 
 _BINARY = "application/octet-stream"
 
@@ -53,6 +66,21 @@ class BlockingClient:
     ) -> str:
         """Sends to /pub/, /bus/, /push/ or /set/ and a topic, spelled as in a URL. Returns the message's id."""
         return self._send(*parse_send(endpoint, key, delay, tries), body)
+
+    def history(
+        self,
+        endpoint: str,
+        *,
+        after: str | None = None,
+        since: datetime | None = None,
+        last: int | None = None,
+        latest: bool | None = None,
+        before: str | None = None,
+        limit: int | None = None,
+    ) -> History:
+        """Reads one page of what the broker holds of /sub/ or /bus/ and a topic. `before` goes with `last`."""
+        query = {**backlog_query(after, since, last, latest), "before": before, "limit": limit}
+        return to_history(self._request("GET", *parse_endpoint(endpoint, ("sub", "bus"), query)).json())
 
     def set(
         self, topic: str, body: Body, *, ttl: timedelta | None = None, if_id: str | EllipsisType | None = ...
@@ -164,9 +192,9 @@ class BlockingClient:
         first, asked_again, failing_since = self._preferred, False, None
         for attempt in itertools.count():
             index, left = (first + attempt) % count, max(deadline - time.monotonic(), 0.001)
-            seconds = min(left, share) if patience is None else left
+            seconds, answer_seconds = min(left, share), None if patience is None else left
             try:
-                answer = self._addresses[index].request(method, line, token, seconds, content, headers)
+                answer = self._addresses[index].request(method, line, token, seconds, content, headers, answer_seconds)
             except UnavailableError:
                 pause = min(0.1 * 2 ** min(attempt // count, 8), 2) * random.uniform(0.5, 1.5)
                 failing_since = failing_since or time.monotonic()

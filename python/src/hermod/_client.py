@@ -56,7 +56,7 @@ class Client:
             expires, and after a `forbidden`. If it answers for another user, the sends that wait fail.
         ssl: For https and wss, in place of the system's defaults.
         connect_timeout: How long `connect` keeps trying. None is for ever.
-        on_state: Is called with each new `state`.
+        on_state: Is called with each new `state`. It may be async, as may `on_error`.
         on_error: Is called with the errors that have no caller, such as a token that could not be renewed. Without it
             they go to the logger `hermod`.
     """
@@ -253,9 +253,8 @@ class Client:
         """
         if self._closing or self._connection.error:
             raise copy_error(self._connection.error or ClosedError("the client is closed"))
-        pull = Pull(
-            self._jobs, path_of("pull", queue), handler, concurrency, duration("timeout", timeout) or JOB_TIMEOUT
-        )
+        duration("timeout", timeout)
+        pull = Pull(self._jobs, path_of("pull", queue), handler, concurrency, timeout)
         self._jobs.add(pull)
         return Worker(pull)
 

@@ -6,7 +6,7 @@ import logging
 import random
 import time
 from collections.abc import Awaitable, Callable, Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Literal, TypeAlias
 
 from websockets.exceptions import ConnectionClosed
@@ -33,7 +33,7 @@ class Settings:
 
     addresses: list[Address]
     name: str
-    token: str | TokenFunction | None
+    token: str | TokenFunction | None = field(repr=False)  # error trackers record the repr of local variables
     endpoints: Callable[[], list[str]]
     report: Callable[[HermodError], None]
 
@@ -95,11 +95,20 @@ class Connection:
             raise copy_error(self.error)
         if not self._task:
             raise ClosedError("the client is not connected: use `async with client` or `await client.connect()`")
+        if self._task.get_loop() is not asyncio.get_running_loop():  # nothing would ever wake the caller
+            raise RuntimeError("the client belongs to another event loop: from other threads, use BlockingClient")
 
     def start(self) -> asyncio.Task[None]:
         if not self._task:
             self._task = asyncio.create_task(self._run(), name="hermod connection")
+            self._task.add_done_callback(self._on_stopped)
         return self._task
+
+    def _on_stopped(self, task: asyncio.Task[None]) -> None:
+        """The end of asyncio.run cancels every task. The client must not then look open, and leave callers waiting."""
+        error = ClosedError("the client's task was cancelled, as when its event loop ends")
+        error.__cause__ = asyncio.CancelledError()  # so that loops do not end as quietly as after a close
+        self.end(error)
 
     async def opened(self) -> Socket:
         await self.changed.until(lambda: self.socket or self.error)
@@ -125,7 +134,7 @@ class Connection:
 
     async def ended(self) -> None:
         await self.changed.until(lambda: self.error)
-        if self._task:
+        if self._task and not self._task.done():
             await asyncio.wait([self._task])
 
     def drop(self, cause: HermodError, close_code: int | None = None) -> None:

@@ -61,8 +61,12 @@ class Address:
         seconds: float,
         content: bytes | None = None,
         headers: Mapping[str, str] | None = None,
+        answer_seconds: float | None = None,
     ) -> Response:
-        """Blocks, and raises a HermodError unless the answer is a success. No redirect is followed."""
+        """Blocks, and raises a HermodError unless the answer is a success. No redirect is followed.
+
+        Once it has connected, `answer_seconds` takes the place of `seconds`.
+        """
         if self._secure:
             connection: http.client.HTTPConnection
             connection = http.client.HTTPSConnection(*self._peer, timeout=seconds, context=self.ssl)
@@ -73,6 +77,7 @@ class Address:
         try:
             with contextlib.closing(connection):
                 connection.connect()
+                connection.sock.settimeout(answer_seconds or seconds)
                 # The broker refuses a body that is too large without reading it, and its answer says so.
                 with contextlib.suppress(BrokenPipeError, ConnectionResetError):
                     connection.request(method, target, content, {**(headers or {}), **self._authorization(token)})

@@ -11,6 +11,8 @@ T = TypeVar("T")
 
 log = logging.getLogger("hermod")
 
+_callbacks: set[asyncio.Task[object]] = set()  # the event loop holds its tasks only weakly
+
 
 class Signal:
     """Like asyncio.Condition, but with no lock, so that plain functions can notify."""
@@ -74,9 +76,17 @@ async def resolve(value: T | Awaitable[T]) -> T:
 
 
 def invoke(callback: Callable[[T], object] | None, value: T) -> None:
-    """Runs the application's code, so that what it raises cannot break the client."""
+    """Runs the application's code, so that what it raises cannot break the client. If it is async, it gets a task."""
     try:
-        if callback:
-            callback(value)
+        if callback and inspect.iscoroutine(outcome := callback(value)):
+            task = asyncio.create_task(outcome, name="hermod callback")
+            _callbacks.add(task)
+            task.add_done_callback(_on_callback_done)
     except Exception:
         log.exception("a callback failed")
+
+
+def _on_callback_done(task: asyncio.Task[object]) -> None:
+    _callbacks.remove(task)
+    if not task.cancelled() and task.exception():
+        log.error("a callback failed", exc_info=task.exception())

@@ -135,7 +135,8 @@ def check_key(key: str) -> str:
 
 def call_query(wait: timedelta | None, for_user: str | None, delay: timedelta | None, tries: int | None) -> Query:
     # To the broker 0 is no limit, so a wait of no time must not become that.
-    limit = 0 if wait is None else duration("wait", wait) or 1
+    duration("wait", wait)
+    limit = 0 if wait is None else max(wait, timedelta(milliseconds=1))
     return {"wait": limit, "for": for_user, "delay": duration("delay", delay), "tries": tries}
 
 

@@ -3,6 +3,7 @@
 import asyncio
 import contextlib
 import contextvars
+import inspect
 from collections.abc import Awaitable, Callable, Iterable
 from datetime import timedelta
 from typing import Self, TypeAlias
@@ -20,6 +21,8 @@ Handler: TypeAlias = Callable[[Job], Awaitable[Body | None]]
 
 JOB_TIMEOUT = timedelta(seconds=30)
 _SMALL_BODY = 1024  # nothing on the way refuses this much
+# Calling a generator function runs none of its code, so its jobs would count as done without having run.
+_NO_GENERATOR = "a handler cannot yield: send parts with `await job.write(part)`"
 
 _current_job: contextvars.ContextVar[HeldJob | None] = contextvars.ContextVar("hermod job", default=None)
 
@@ -30,6 +33,10 @@ class Pull(Feed):
     def __init__(self, jobs: "Jobs", path: str, handler: Handler, concurrency: int, timeout: timedelta) -> None:
         if not 1 <= concurrency <= 10_000:
             raise BadRequestError(f"concurrency must be from 1 to 10000, not {concurrency}")
+        if timeout <= timedelta(0):
+            raise BadRequestError("timeout must be positive")
+        if inspect.isasyncgenfunction(handler) or inspect.isgeneratorfunction(handler):
+            raise TypeError(_NO_GENERATOR)
         super().__init__(jobs.feeds, path)
         self.jobs = jobs
         self.timeout = timeout
@@ -104,7 +111,10 @@ class Pull(Feed):
     async def _run(self, job: HeldJob) -> None:
         _current_job.set(job)
         try:
-            job.ack(await resolve(self._handler(to_job(job))))
+            result: object = await resolve(self._handler(to_job(job)))
+            if inspect.isasyncgen(result) or inspect.isgenerator(result):  # a decorator has hidden what it is
+                raise TypeError(_NO_GENERATOR)
+            job.ack(result)
         except Exception as cause:
             if not isinstance(cause, JobError):
                 log.exception("the handler of %s failed", job.name)
@@ -120,9 +130,7 @@ class Jobs(Feature):
         self.failure: HermodError | None = None  # the first refusal of a worker
         self._pulls: list[Pull] = []
         self._by_name: dict[str, HeldJob] = {}
-        self._done = (
-            RecentIds()
-        )  # done, but the broker has not confirmed it: they may come again, and must not run again
+        self._done = RecentIds()  # done, but not confirmed: they may come again, and must not run again
         # Before the pulls, so that the broker counts the jobs that are taken back toward prefetch.
         feeds.connection.features.insert(0, self)
 
