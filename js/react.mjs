@@ -17,6 +17,7 @@ import { userOf } from './src/tokens.mjs'
  * @property {string | URL | readonly (string | URL)[]} [url] By default the page's origin.
  * @property {Options['token'] | Token} [token] A new string is presented at once, and if it is another user's, all hooks start afresh.
  * A new function is only used from its next call on: call `refresh`, or give the provider the user as its `key`.
+ * When a function answers for another user, the hooks drop what they hold too.
  * @property {Options['WebSocket']} [WebSocket]
  * @property {Hermod} [client] Your own, in place of the three above. You close it.
  * @property {(error: HermodError) => unknown} [onError] Hears every error of the client. Without it they are logged.
@@ -100,9 +101,14 @@ export function HermodProvider({ url, token, WebSocket, client, onError, childre
   const fixedToken = typeof token === 'function' ? undefined : token || ''
   const shared = useMemo(() => {
     /** @type {Options['token']} */
-    const ask = (request) => (typeof latest.current.token === 'function' ? latest.current.token(request) : latest.current.token)
+    const ask = async (request) => {
+      const answer = await (typeof latest.current.token === 'function' ? latest.current.token(request) : latest.current.token)
+      made.noteUser(userOf(answer || ''))
+      return answer
+    }
     const report = (/** @type {HermodError} */ error) => (latest.current.onError ? latest.current.onError(error) : console.error('Hermod error:', error))
-    return shareClient(() => client ?? new Hermod(url, { token: ask, WebSocket }), !client, report)
+    const made = shareClient(() => client ?? new Hermod(url, { token: ask, WebSocket }), !client, report)
+    return made
   }, [client, `${url}`, WebSocket, fixedToken && userOf(fixedToken)])
   return createElement(Context.Provider, { value: shared }, createElement(Lifetime, { token: fixedToken }), children)
 }
@@ -231,7 +237,7 @@ export function usePresence(topic, { body, watch = true } = {}) {
 
 /** Makes calls to a queue's workers, and follows the latest. @param {string} queue @param {UseCallOptions} [options] @returns {CallState & CallActions} */
 export function useCall(queue, { persist, resume } = {}) {
-  const broker = useHermod()
+  const { broker, onUserChange } = useSharedClient()
   const saved = useMemo(() => savedCall(persist && `${queue}:${persist}`), [queue, persist])
   const [key, setKey] = useScopedState(resume ?? undefined, [broker, saved, resume])
   const started = useRef(/** @type {Call | undefined} */ (undefined)) // until the effect below follows it
@@ -239,6 +245,10 @@ export function useCall(queue, { persist, resume } = {}) {
     const found = !resume && saved.read()
     if (found) setKey(found.key)
   }, [resume, saved, setKey])
+  useEffect(() => onUserChange(() => {
+    saved.write()
+    setKey(resume ?? undefined)
+  }), [onUserChange, resume, saved, setKey])
 
   const { retry, ...state } = useFeed(key && `${queue}/${key}`, RUNNING, (_broker, _name, update) => {
     const call = started.current && started.current.key === key ? started.current : broker.resume(queue, `${key}`)

@@ -50,8 +50,10 @@ export function useFeed(name, initial, start) {
     let stopped = false
     const stop = latestStart.current(shared.broker, name, (change) => void (stopped || setState((current = { ...current, ...change }))))
     const stopRetrying = shared.onRefresh(() => /^(forbidden|unauthorized)$/.test(`${current.error?.code}`) && retry())
+    const stopFollowingUser = shared.onUserChange(retry) // or one user would be shown what another has received
     return () => {
       stopped = true
+      stopFollowingUser()
       stopRetrying()
       stop()
     }

@@ -17,8 +17,10 @@ export function shareClient(create, owned, onError) {
   let status = CONNECTING
   let mounted = false
   let released = false
+  let /** @type {string | undefined} */ user
   const statusListeners = /** @type {Set<() => void>} */ (new Set())
   const refreshListeners = /** @type {Set<() => void>} */ (new Set())
+  const userListeners = /** @type {Set<() => void>} */ (new Set())
 
   /** @param {Status} next */
   function setStatus(next) {
@@ -57,6 +59,14 @@ export function shareClient(create, owned, onError) {
     getStatus: () => status,
     onStatus: listenersOf(statusListeners),
     onRefresh: listenersOf(refreshListeners),
+    onUserChange: listenersOf(userListeners),
+
+    /** Is told whom each token is for. @param {string} next */
+    noteUser(next) {
+      const previous = user ?? next
+      user = next
+      if (previous !== next) userListeners.forEach((listener) => listener())
+    },
 
     /** Connects, and returns a function that lets go. Strict mode lets go and mounts again at once, and that keeps the socket. */
     mount() {

@@ -107,6 +107,29 @@ browserTest("a new token keeps the socket and retries what was refused, and anot
   await shows({ state: 'connecting', error: 'unauthorized' }, 2)
 })
 
+browserTest("a token function that answers for another user leaves nothing of the first one's on show", async (t, page) => {
+  const { url } = await startGuardedBroker(t)
+  const { client } = connect(t, url, { token: await sign({ allow: ['/pub', '/pull'] }) })
+  const { shows, act } = await openHooks(t, page)
+  client.work('q', () => 'for Ada')
+  await page.evaluate((props) => {
+    window.token = props.token
+    window.show({ ...props, token: () => window.token }, ['useSubscription', '/sub/ada'], ['useCall', 'q'], ['useSubscription', '/sub/all'])
+  }, { url, token: await sign({ sub: 'ada', allow: ['/sub', '/call'] }) })
+  await shows({ ready: true })
+  await client.send('/pub/ada', 'for Ada')
+  await act('start', [], 1)
+  await shows({ bodies: ['for Ada'] })
+  await shows({ result: 'for Ada' }, 1)
+  await page.evaluate((token) => {
+    window.token = token
+    return window.broker.refresh()
+  }, await sign({ sub: 'bob', allow: ['/sub/all', '/call'] }))
+  await shows({ error: 'forbidden', bodies: [] })
+  await shows({ status: 'idle', result: undefined }, 1)
+  await shows({ ready: true }, 2)
+})
+
 browserTest('a hidden tree lets go of its socket and comes back, and a client of your own stays open', async (t, page) => {
   const { url, post } = await startBroker(t)
   const { show, shows, sockets } = await openHooks(t, page)
