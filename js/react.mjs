@@ -169,8 +169,10 @@ export function useSubscription(endpoint, options = {}) {
     older.current = (count) => (loading ??= load(count).finally(() => (loading = undefined)))
     const stop = broker.subscribe(name, (body, message) => {
       const { keep = 1000, onMessage } = latestOptions.current
+      // If each message moved the list's start while a page loads, on a busy topic no page would ever join up.
+      const room = (loading ? 2 * keep : keep) + added
       // A page of history can run ahead of the socket.
-      if (keep && !(added && messages.some(({ id }) => id === message.id))) update({ messages: (messages = [...messages, { ...message, body }].slice(-keep - added)) })
+      if (keep && !(added && messages.some(({ id }) => id === message.id))) update({ messages: (messages = [...messages, { ...message, body }].slice(-room)) })
       return onMessage?.(body, message)
     }, {
       after, since, last, latest, echo,

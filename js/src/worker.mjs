@@ -88,6 +88,8 @@ async function runWork(work, job) {
   const { envelope, signal, write } = job
   try {
     const result = await work(envelope.body, /** @type {import('../client.mjs').Job} */ ({ ...toMessage(envelope), signal, write }))
+    // Only a generator has `throw`. None of its code has run, so the job must not count as done.
+    if (/** @type {any} */ (result)?.throw) throw new TypeError('a worker cannot yield')
     if (envelope.call) job.result = toBody(result ?? '')
   } catch (error) {
     if (!signal.aborted) throw error // giving up after an abort is no failure to log

@@ -437,3 +437,11 @@ test('a token for just the endpoints serves a call, its cancel, and the user who
   await assert.rejects(page.call('q').result, { code: 'forbidden' })
   assert.deepEqual([...asked].sort(), ['page /call/q', 'page /reply/q', 'server /call/q'])
 })
+
+test('a worker that yields fails its job, since none of its code has run', async (t) => {
+  quiet(t)
+  const { client } = await setUp(t)
+  client.work('q', async function* (body) { yield body })
+  await client.send('/push/q', 'work', { tries: 1 })
+  assert.match(await new Promise((resolve) => client.work('q/dead', (_, { reason }) => resolve(reason))), /cannot yield/)
+})

@@ -59,6 +59,26 @@ browserTest('loadOlder scrolls back to the start, and what it has loaded stays',
   await shows({ bodies: ['5', '6'] }, 1)
 })
 
+browserTest('loadOlder ends although messages keep coming into a full list', async (t, page) => {
+  const { url, post } = await startBroker(t)
+  const { show, shows, act } = await openHooks(t, page)
+  for (const body of ['1', '2', '3']) await post('/pub/a', body)
+  await show({ url }, ['useSubscription', '/sub/a', { last: 2, keep: 2 }])
+  await shows({ ready: true, bodies: ['2', '3'] })
+  await page.evaluate(() => {
+    const { fetch } = window
+    let reads = 0
+    window.fetch = async (...request) => {
+      if (++reads > 3) throw new Error('it reads for ever')
+      const { id } = await window.broker.send('/pub/a', 'new')
+      while (window.renders[0].at(-1).messages.at(-1).id !== id) await new Promise(requestAnimationFrame)
+      return fetch(...request)
+    }
+  })
+  await act('loadOlder')
+  await shows({ bodies: ['1', '2', '3', 'new'] })
+})
+
 browserTest('loadOlder waits for the backlog', async (t, page) => {
   const { url, post } = await startBroker(t)
   const proxy = Object.assign(await startProxy(t, url), { refusing: true })

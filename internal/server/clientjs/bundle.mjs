@@ -1517,6 +1517,10 @@ async function runWork(work, job) {
       /** @type {import('../client.mjs').Job} */
       { ...toMessage(envelope), signal, write }
     );
+    if (
+      /** @type {any} */
+      result?.throw
+    ) throw new TypeError("a worker cannot yield");
     if (envelope.call) job.result = toBody(result ?? "");
   } catch (error) {
     if (!signal.aborted) throw error;
