@@ -250,7 +250,7 @@ func TestSendsKeepTheirOrderAsTheirSegmentMoves(t *testing.T) {
 	b, logs := bt.StartNodes(t, hermod.Options{AdminKey: logsKey}, d.Node())[0], namedLogs{}
 	var senders sync.WaitGroup
 	moved := make(chan struct{})
-	for _, name := range strings.Fields("a b c d e f") {
+	for name := range strings.FieldsSeq("a b c d e f") {
 		logs[name] = hermod.LogOptions{}
 		senders.Go(func() { sendInOrder(t, b, "/pub/"+name, moved) })
 	}
