@@ -45,6 +45,16 @@
 // on. The handshakes are not counted. In calls/small, one worker echoes 64 calls in flight, and Hermod has
 // --memory.
 //
+// # Named logs, HTTP and compression
+//
+//   - logs/… put the same topics into eight named logs, and into one.
+//   - http/batch sets POST /multi with 100 messages against single POSTs, on 16 connections and with no
+//     subscribers.
+//   - http/history reads pages of 100, forwards and backwards, from all over a window of 500,000 messages and one
+//     of 50,000.
+//   - compress/fanout is against Bun's shared compressor. The publisher sends uncompressed to both.
+//   - compress/idle compares the memory of an idle connection with compression and without.
+//
 // # Where the time goes
 //
 // Profiles of the rows that miss their goals show this:
