@@ -145,7 +145,7 @@ func TestOneWaySocketsStayOneWay(t *testing.T) {
 func TestAnythingElseIsNotFound(t *testing.T) {
 	brokertest.Run(t, hermod.Options{}, func(t *testing.T, b *brokertest.Broker) {
 		for _, request := range []string{
-			"GET /pub/a", "GET /sub/a", "GET /bus/a", "GET /push/a", "GET /pull/a", "GET /multi", "POST /multi",
+			"GET /pub/a", "GET /sub/a", "GET /bus/a", "GET /push/a", "GET /pull/a", "GET /multi", "PUT /multi",
 			"PUT /pub/a", "DELETE /pub/a", "OPTIONS /pub/a", "POST /sub/a", "POST /pull/a", "POST /nowhere", "POST /healthz",
 			"POST /pub", "POST /pub/", "POST /PUB/a", "POST //pub/a", "POST /x/../pub/a", "POST /multi/stop/sub/a",
 		} {
