@@ -53,6 +53,7 @@ func (got series) expect(t *testing.T, want series) {
 func TestMetricsStartAtZero(t *testing.T) {
 	brokertest.Bubble(t, hermod.Options{}, func(t *testing.T, b *brokertest.Broker) {
 		want := series{"ready": 1, "window_limit_bytes": 256 << 20, "window_retain_seconds": 300, "state_limit_bytes": 256 << 20, "presence_limit_bytes": 128 << 20}
+		want[`log_limit_bytes{log=""}`], want[`log_retain_seconds{log=""}`] = 256<<20, 300
 		got := scrape(t, b)
 		for name, value := range got {
 			if value != want[name] {

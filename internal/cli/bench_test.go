@@ -134,7 +134,7 @@ func TestBenchSaysInOneLineWhyItCannotRun(t *testing.T) {
 		{shortBench(gone.URL, "--size", "23"), exitUsage, "at least 24 bytes"},
 		{shortBench(gone.URL, "--size", "1MiB", "pipe"), exitUsage, "over 1 GiB"},
 		{shortBench(gone.URL, "--route", "sse"), exitUsage, "--route"},
-		{shortBench(gone.URL, "--content", "json"), exitUsage, "--content"},
+		{shortBench(gone.URL, "--content", "xml"), exitUsage, "--content"},
 		{shortBench(gone.URL, "--subscribers", "1000000000"), exitUsage, "ulimit -n"},
 	} {
 		status, stdout, stderr := c.command.Run(t)

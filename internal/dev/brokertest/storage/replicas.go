@@ -1,6 +1,8 @@
 package storage
 
 import (
+	"context"
+	"errors"
 	"reflect"
 	"slices"
 
@@ -14,7 +16,9 @@ func (d *Deployment) StallReplica() string {
 	js := d.connect()
 	defer js.Conn().Close()
 	stream, err := js.Stream(d.t.Context(), d.prefix+"_log")
-	if err != nil {
+	if errors.Is(err, context.DeadlineExceeded) { // as while a leader is elected
+		return ""
+	} else if err != nil {
 		d.t.Fatal(err)
 	}
 	cluster, host := stream.CachedInfo().Cluster, ""
