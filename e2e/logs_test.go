@@ -7,13 +7,16 @@ import (
 	"io/fs"
 	"log/slog"
 	"maps"
+	"net"
 	"net/http"
 	"os"
 	"path/filepath"
 	"slices"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"testing"
+	"testing/synctest"
 	"time"
 
 	"github.com/hermod-broker/hermod"
@@ -21,6 +24,7 @@ import (
 	"github.com/hermod-broker/hermod/backend/memory"
 	"github.com/hermod-broker/hermod/client"
 	bt "github.com/hermod-broker/hermod/internal/dev/brokertest"
+	"github.com/hermod-broker/hermod/internal/dev/brokertest/proxy"
 	"github.com/hermod-broker/hermod/internal/engine"
 )
 
@@ -402,5 +406,27 @@ func TestMatsSocketCheckpointsTopicsInSeveralLogs(t *testing.T) {
 		c.expect(publish(b, "ai", "1")...).expect(publish(b, "news", "1")...).checkpoint().cut()
 		missed := append(publish(b, "ai", "2"), publish(b, "news", "2")...)
 		c.connect(b).expectAnyOrder(append(missed, "SUB_OK ai", "SUB_OK news")...).expectOnly()
+	})
+}
+
+func TestASubscriberWaitsForALogThatIsStillLoading(t *testing.T) {
+	withLink(t, hermod.Options{Logs: namedLogs{"ai": {}}}, func(l *linked) {
+		line := proxy.StartInBubble(l.T, l.hub.Pipe)
+		l.lines = append(l.lines, line)
+		transport, held, dials := line.Client.Transport.(*http.Transport).Clone(), make(chan struct{}), new(atomic.Int32)
+		dial := transport.DialContext
+		transport.DialContext = func(ctx context.Context, network, address string) (net.Conn, error) {
+			if dials.Add(1) > 1 { // the named log's link
+				<-held
+			}
+			return dial(ctx, network, address)
+		}
+		edge := l.start(hermod.Options{Backend: bt.EdgeOf(l.T, line.URL, &http.Client{Transport: transport})})
+		edge.AwaitReadiness(http.StatusOK)
+		s := followOnMulti(l.T, edge, "/sub/ai", "")
+		synctest.Wait()
+		close(held)
+		s.position()
+		s.gets(l.hub.Post("/pub/ai", ""))
 	})
 }

@@ -338,7 +338,7 @@ func TestNothingIsLeftOfWhatIsNoLongerUsed(t *testing.T) {
 			"subscriptions":       stats.Subscriptions,
 			"places in line":      stats.Behind,
 			"unanswered requests": reflect.ValueOf(stops.Session).Elem().FieldByName("postponed").Int(),
-			"bytes of window":     r.Logs.Stats().Windows().Bytes,
+			"bytes of window":     r.Logs.Stats().Windows.Bytes,
 		} {
 			if count != 0 {
 				t.Errorf("%d %s are left", count, what)

@@ -18,6 +18,9 @@ type counts struct{ replays, expired, resets atomic.Int64 }
 type Stats struct {
 	// Each has the default log first.
 	Each []LogStats
+	// Windows sums them up. Its Retain, and Lag, are the default log's.
+	Windows window.Stats
+	Lag     time.Duration
 	// Replays counts the subscriptions that asked for a backlog.
 	Replays int64
 	Losses  map[wire.LossReason]int64
@@ -40,17 +43,13 @@ func (ls *Logs) Stats() Stats {
 	for _, l := range ls.All() {
 		stats.Each = append(stats.Each, l.stats())
 	}
-	return stats
-}
-
-// Windows sums up all logs. Its Retain is that of the default one.
-func (s Stats) Windows() window.Stats {
-	sum := s.Each[0].Stats
-	for _, l := range s.Each[1:] {
+	stats.Windows, stats.Lag = stats.Each[0].Stats, stats.Each[0].Lag
+	for _, l := range stats.Each[1:] {
+		sum := &stats.Windows
 		sum.Bytes, sum.Budget, sum.Messages, sum.Topics = sum.Bytes+l.Bytes, sum.Budget+l.Budget, sum.Messages+l.Messages, sum.Topics+l.Topics
 		sum.OldestAge = max(sum.OldestAge, l.OldestAge)
 	}
-	return sum
+	return stats
 }
 
 func (l *Log) stats() LogStats {

@@ -100,7 +100,7 @@ func totals(s *node.Stats) object {
 		"received_bytes":       s.In.Bytes,
 		"delivered_bytes":      s.Out.Bytes,
 		"losses":               sum(s.Logs.Losses),
-		"window":               windowTotals(s.Logs.Windows()),
+		"window":               windowTotals(s.Logs.Windows),
 		"logs":                 logs,
 		"state":                object{"values": s.State.Values, "bytes": s.State.Bytes, "limit_bytes": s.State.Quota},
 		"queues": object{

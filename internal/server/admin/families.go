@@ -23,7 +23,7 @@ var (
 )
 
 func nodeFamilies(s *node.Stats, isReady bool) []*dto.MetricFamily {
-	windows := s.Logs.Windows()
+	windows := s.Logs.Windows
 	eachLog := func(value func(topics.LogStats) float64) (samples []sample) {
 		for _, l := range s.Logs.Each {
 			samples = append(samples, sample{[]*dto.LabelPair{{Name: new("log"), Value: &l.Name}}, value(l)})
@@ -32,7 +32,7 @@ func nodeFamilies(s *node.Stats, isReady bool) []*dto.MetricFamily {
 	}
 	families := []*dto.MetricFamily{
 		gauge("ready", "Whether the node takes clients, as /readyz tells.", truth(isReady)),
-		gauge("lag_seconds", "How far the node is behind the default log.", one(s.Logs.Each[0].Lag.Seconds())),
+		gauge("lag_seconds", "How far the node is behind the default log.", one(s.Logs.Lag.Seconds())),
 		gauge("connections", "Open sockets, event streams and subscriptions made in process.", by("door", knownDoors, s.Connections)),
 		gauge("subscriptions", "Subscriptions, pullers included.", one(s.Subscriptions)),
 		gauge("subscriptions_behind", "Subscriptions that are being fed from the replay window.", one(s.Behind)),
