@@ -27,6 +27,8 @@ func TestTablesAndChart(t *testing.T) {
 	add("uws/pipe", "Hermod", record{PerCPUSecond: 7000, GeneratorBound: true}, record{PerCPUSecond: 6000, GeneratorBound: true}, record{PerCPUSecond: 4500})
 	add("uws/idle", "uWebSockets", record{BytesPerConnection: 2000})
 	add("uws/idle", "Hermod", record{BytesPerConnection: 4000})
+	add("sse/fanout:1", "WebSockets", record{PerCPUSecond: 10_000})
+	add("sse/fanout:1", "event streams", record{PerCPUSecond: 9500})
 	add("nats/pipe", "NATS", record{Error: "it stopped"})
 	add("growth/depth", "3", record{PerCPUSecond: 1e6})
 	add("growth/depth", "30", record{PerCPUSecond: 5e5})
@@ -35,8 +37,9 @@ func TestTablesAndChart(t *testing.T) {
 	var tables strings.Builder
 	writeTables(&tables, list, records)
 	for _, want := range []string{
-		"| pipe | deliveries per CPU-second | 2 k | 6 k † | **3.00** | 0.50 to 7.00 | ≥ 3 | yes |",
+		"| pipe | deliveries per CPU-second | 2 k | 6 k † | **3.00** | 0.50 to 7.00 | ≥ 4.5 | **no** |",
 		"| idle | memory per connection | 2,000 B | 4,000 B | **0.50** | 0.50 to 0.50 | ≥ 1.3 | **no** |",
+		"| fanout:1 | deliveries per CPU-second | 10 k | 10 k | **0.95** | 0.95 to 0.95 | ≥ 0.9 | yes |",
 		"| failed |",
 		"| depth | CPU time per operation | 3: 1,000 ns | 30: 2,000 ns | **2.00** | 2.00 to 2.00 | ≤ 1.25 | **no** |",
 	} {

@@ -26,6 +26,18 @@
 // Hermod meets each peer on the route that offers the same: uWebSockets on /pub and /sub, NATS on /multi, and
 // Centrifugo, with history and in Protobuf, on /multi?meta=1. A warm row is measured once the window is full.
 //
+// # Cold starts, TLS, POST and event streams
+//
+//   - A cold row is measured from a fresh server's second burst on, so it pays for the pages of a window that is
+//     filling. Rows that are neither cold nor warm have 0.3 s of load first.
+//   - In a tls row each server does its own TLS, with the same certificate. Handshakes are not timed. idle,tls is
+//     the growth of resident memory for each connection, so it includes what the handshakes left behind.
+//   - uws/post sends bodies of 128 bytes to 100 topics with no subscribers, on 16 kept connections with one request
+//     in flight on each. Bun reads the body, publishes it and answers with an id. Hermod also keeps it in the window.
+//   - sse/… give the subscribers event streams over HTTP/1.1 on one side and WebSockets on the other. The publisher
+//     has a WebSocket on both. A stream may be chunked or end with its connection, and each event's data is checked
+//     as a WebSocket's message is.
+//
 // # Values
 //
 // The rows kv/… compare /set and /get on /multi?meta=1 with NATS's key-value store over WebSocket, which gets the

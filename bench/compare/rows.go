@@ -33,7 +33,8 @@ type contender struct {
 	// http, if set, takes the place of both.
 	http httpLoad
 	tls  bool
-	warm bool
+	// warm lengthens the load before the measured part, and cold leaves it out.
+	warm, cold bool
 	// edge gives the server an upstream, on the generator's core.
 	edge       bool
 	fullWindow bool
@@ -61,17 +62,23 @@ var groups = map[string]group{
 	"centrifugo": {"Centrifugo with history, against /multi?meta=1", centrifugo, load.Multi{Meta: true}, centrifugoProtocol{}},
 	"ceiling":    {"A server that only calls send(), against /pub and /sub", ceiling, load.Bare{}, load.Bare{}},
 	"edge":       {"A lone broker, against an edge", hermod, load.Bare{}, load.Bare{}},
+	"sse":        {"Hermod's WebSockets, against its event streams", hermod, load.Events{}, load.Bare{}},
 }
 
 func comparisons() (rows []row) {
 	add := func(name string, target float64) { rows = append(rows, must(parseRow(name, target))) }
-	add("uws/fanout:1", 1)
-	add("uws/fanout:32", 1.25)
+	add("uws/fanout:1", 1.1)
+	add("uws/fanout:32", 1.5)
 	add("uws/fanout:256", 4)
-	add("uws/pairs:1", 1)
-	add("uws/pairs:16", 1.3)
-	add("uws/pairs:16,warm", 1.3)
-	add("uws/pipe", 3)
+	add("uws/pairs:1", 1.2)
+	add("uws/pairs:16", 1.5)
+	add("uws/pairs:16,warm", 1.5)
+	add("uws/pipe", 4.5)
+	for _, scenario := range []string{"pairs:4", "fanout:8"} {
+		for _, size := range []string{"500B", "2kB", "8kB"} {
+			add("uws/"+scenario+","+size+",cold", 1.2)
+		}
+	}
 	for _, scenario := range []string{"fanout:32", "pairs:16"} {
 		for _, size := range []string{"1KiB", "16KiB"} {
 			for _, content := range []string{"ascii", "utf8", "binary"} {
@@ -81,6 +88,10 @@ func comparisons() (rows []row) {
 	}
 	add("uws/paced", 1)
 	add("uws/idle", 1.3)
+	add("uws/fanout:32,tls", 1.25)
+	add("uws/pairs:16,tls", 1.25)
+	add("uws/idle,tls", 1)
+	rows = append(rows, postRow())
 	add("nats/fanout:1", 1.6)
 	add("nats/fanout:32", 3)
 	add("nats/pairs:16", 2)
@@ -88,19 +99,21 @@ func comparisons() (rows []row) {
 	add("nats/fanout:32,tls", 1.5)
 	add("centrifugo/fanout:32", 5)
 	add("centrifugo/pairs:16", 5)
-	add("centrifugo/resume", 3)
+	add("centrifugo/resume", 4)
 	add("centrifugo/fanout:32,tls", 1.5)
 	add("ceiling/fanout:1", 0)
 	add("edge/fanout:32", 0.7)
+	add("sse/fanout:1", 0.9)
+	add("sse/fanout:32", 0.9)
 	return slices.Concat(rows, keyValueRows(), presenceRows(), callRows(), jobRows(), featureRows())
 }
 
-// parseRow reads GROUP/SCENARIO, which may go on with commas and a size, a content, tls or warm.
+// parseRow reads GROUP/SCENARIO, which may go on with commas and a size, a content, tls, warm or cold.
 func parseRow(name string, target float64) (row, error) {
 	groupName, options, _ := strings.Cut(name, "/")
 	g, ok := groups[groupName]
 	if !ok {
-		return row{}, fmt.Errorf("%s: a row starts with uws/, nats/, centrifugo/, ceiling/ or edge/", name)
+		return row{}, fmt.Errorf("%s: a row starts with uws/, nats/, centrifugo/, ceiling/, edge/ or sse/", name)
 	}
 	words := strings.Split(options, ",")
 	scenario, err := load.Parse(words[0])
@@ -114,21 +127,34 @@ func parseRow(name string, target float64) (row, error) {
 			subject.tls = true
 		case word == "warm":
 			subject.warm = true
+		case word == "cold":
+			subject.cold = true
 		case err == nil:
 			subject.scenario.Size = int(size)
 		case subject.scenario.Content.UnmarshalText([]byte(word)) != nil:
-			return row{}, fmt.Errorf("%s: %q is not a size, ascii, utf8, json, binary, tls or warm", name, word)
+			return row{}, fmt.Errorf("%s: %q is not a size, ascii, utf8, json, binary, tls, warm or cold", name, word)
 		}
 	}
 	r := row{name: name, heading: g.heading, subject: subject, reference: subject}
 	r.reference.label, r.reference.server, r.reference.protocol = g.peer.name, g.peer, g.protocol
-	if g.peer == hermod {
+	switch groupName {
+	case "sse":
+		r.subject.label, r.reference.label = "event streams", "WebSockets"
+	case "edge":
 		r.subject.label, r.subject.edge, r.reference.label = "edge", true, "lone"
 	}
 	for _, m := range measuresOf[scenario.Kind] {
 		r.goals = append(r.goals, goal{m, target})
 	}
 	return r, nil
+}
+
+func postRow() row {
+	return row{
+		"uws/post", groups["uws"].heading,
+		contender{label: hermod.name, server: hermod, http: postSingly}, contender{label: uws.name, server: uws, http: postSingly},
+		[]goal{{sendsPerCPUSecond, 0.8}},
+	}
 }
 
 // againstBaseline puts another build of Hermod in the place of the reference.

@@ -48,6 +48,8 @@ func (b *bench) run(ctx context.Context, c contender, r *record, yield func()) e
 	}
 	if c.warm {
 		o.WarmUp = longWarmUp
+	} else if c.cold {
+		o.WarmUp = 0
 	}
 	if c.fullWindow {
 		if err := fillWindow(ctx, o); err != nil {

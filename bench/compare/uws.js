@@ -12,11 +12,21 @@ function flush() {
   queue = []
 }
 
+let posts = 0
+
 const server = Bun.serve({
   hostname: '127.0.0.1',
   port: Number(port),
   development: false,
   tls: cert ? { cert: Bun.file(cert), key: Bun.file(key) } : undefined,
+  routes: {
+    '/pub/:topic': {
+      async POST(request) {
+        server.publish(request.params.topic, await request.text(), compress)
+        return Response.json({ id: String(++posts) })
+      },
+    },
+  },
   fetch(request) {
     const [, route, topic] = /^\/(pub|sub)\/(.+)/.exec(new URL(request.url).pathname) ?? []
     if (route && server.upgrade(request, { data: { route, topic } })) return

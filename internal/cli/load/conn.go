@@ -17,10 +17,11 @@ type Conn struct {
 	link     link // nil while disconnected
 	out      backlog
 	upgraded bool
-	opcode   ws.OpCode // of the message being received
-	deflated bool      // that message is compressed
-	partial  []byte    // the start of a frame, or of the answer to the handshake
-	message  []byte    // the fragments so far
+	opcode   ws.OpCode    // of the message being received
+	deflated bool         // that message is compressed
+	partial  []byte       // the start of a frame, or of the answer to the handshake
+	message  []byte       // the fragments so far
+	events   *eventStream // nil on a WebSocket
 
 	// Position is where the subscription stands, in the protocol's own form. It outlasts
 	// a disconnect, and Greet resumes from it.
@@ -65,7 +66,7 @@ func (c *Conn) connect() {
 		return
 	}
 	g.handshakes++
-	c.out.bytes = g.appendHandshake(c.out.bytes, g.Protocol.Path(c))
+	c.out.bytes = c.appendHandshake(c.out.bytes)
 	c.flush()
 }
 
@@ -87,7 +88,11 @@ func (c *Conn) received(p []byte) {
 	if !c.upgraded {
 		p = c.readHandshake(p)
 	}
-	c.readFrames(p)
+	if c.events == nil {
+		c.readFrames(p)
+	} else if err := c.readEvents(p); err != nil {
+		c.broken(err)
+	}
 	if len(c.out.bytes) > 0 && !c.out.blocked {
 		c.flush()
 	}

@@ -10,16 +10,25 @@ import (
 	"strings"
 )
 
-const largestAnswer = 64 << 10
+const (
+	largestAnswer = 64 << 10
+	upgradeLines  = "Upgrade: websocket\r\nConnection: Upgrade\r\nSec-WebSocket-Version: 13\r\nSec-WebSocket-Key: SGVybW9kJ3MgbG9hZGdlbg==\r\n"
+	eventsType    = "text/event-stream"
+	eventsLine    = "Accept: " + eventsType + "\r\n"
+)
 
-func (g *generator) appendHandshake(dst []byte, path string) []byte {
+func (c *Conn) appendHandshake(dst []byte) []byte {
+	g := c.generator
+	path, wish := g.Protocol.Path(c), upgradeLines
+	if c.wantsEvents() {
+		wish = eventsLine
+	}
 	if query := g.URL.Query().Encode(); query != "" && strings.Contains(path, "?") {
 		path += "&" + query
 	} else if query != "" {
 		path += "?" + query
 	}
-	dst = fmt.Appendf(dst, "GET %s%s HTTP/1.1\r\nHost: %s\r\nUpgrade: websocket\r\nConnection: Upgrade\r\n"+
-		"Sec-WebSocket-Version: 13\r\nSec-WebSocket-Key: SGVybW9kJ3MgbG9hZGdlbg==\r\n", g.basePath(), path, g.URL.Host)
+	dst = fmt.Appendf(dst, "GET %s%s HTTP/1.1\r\nHost: %s\r\n%s", g.basePath(), path, g.URL.Host, wish)
 	return append(append(dst, g.headerLines...), "\r\n"...)
 }
 
@@ -50,7 +59,10 @@ func (c *Conn) readHandshake(p []byte) (frames []byte) {
 		p = append(c.partial, p...)
 	}
 	headers, frames, complete := bytes.Cut(p, []byte("\r\n\r\n"))
-	if complete && bytes.HasPrefix(p, []byte("HTTP/1.1 101")) {
+	if complete && c.isAccepted(headers) {
+		if c.wantsEvents() {
+			c.events = newEventStream(headers)
+		}
 		if g.Scenario.Compress && !bytes.Contains(headers, []byte("permessage-deflate")) {
 			g.fail(errors.New("the server does not agree to compression"))
 		}
@@ -65,6 +77,13 @@ func (c *Conn) readHandshake(p []byte) (frames []byte) {
 		c.broken(err)
 	}
 	return nil
+}
+
+func (c *Conn) isAccepted(headers []byte) bool {
+	if c.wantsEvents() {
+		return bytes.HasPrefix(headers, []byte("HTTP/1.1 200")) && bytes.Contains(headers, []byte(eventsType))
+	}
+	return bytes.HasPrefix(headers, []byte("HTTP/1.1 101"))
 }
 
 // refusal returns nil if more of the answer is worth waiting for.

@@ -34,6 +34,12 @@ func (Bare) Receive(c *Conn, message []byte) error {
 	return nil
 }
 
+// Events is [Bare] with subscribers that take server-sent events.
+type Events struct{ Bare }
+
+// Framing implements [Protocol].
+func (Events) Framing() Framing { return Framing{Events: true} }
+
 // Multi is Hermod's /multi. Only with Meta can it run a [Resume] scenario.
 type Multi struct{ Meta bool }
 

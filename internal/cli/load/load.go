@@ -1,5 +1,5 @@
-// Package load puts a publish/subscribe server under load over WebSockets, and checks
-// that every message arrives once, in order and intact.
+// Package load puts a publish/subscribe server under load over WebSockets or event streams, and
+// checks that every message arrives once, in order and intact.
 //
 // One goroutine drives all the connections, so that a delivery costs the generator
 // less than it costs the server.

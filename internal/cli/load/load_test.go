@@ -78,6 +78,7 @@ func TestScenariosPassOnASoundBroker(t *testing.T) {
 	}{
 		{Bare{}, Scenario{Kind: Flood, N: 4, Topics: 2, Subscribers: 3, Size: smallestBody}, 24},
 		{Bare{}, Scenario{Kind: Flood, N: 16, Topics: 1, Subscribers: 1, Size: 300_000, Content: Binary}, 16},
+		{Events{}, Scenario{Kind: Flood, N: 32, Topics: 2, Subscribers: 3, Size: 999, Content: UTF8}, 192},
 		{Multi{}, Scenario{Kind: Flood, N: 64, Topics: 2, Subscribers: 2, Size: 999, Content: UTF8, Children: 7, EachChild: true}, 256},
 		{Multi{Meta: true}, Scenario{Kind: Paced, N: 100, Topics: 1, Subscribers: 3, Size: 128, Depth: 5, Children: 3}, 3},
 		{Multi{Meta: true}, Scenario{Kind: Resume, N: 100, Topics: 1, Subscribers: 5, Size: 128}, 500},

@@ -19,6 +19,8 @@ type Framing struct {
 	Subprotocol string
 	// Binary makes every message binary, whatever its body is.
 	Binary bool
+	// Events gives subscribers an event stream in its place, which carries only text.
+	Events bool
 }
 
 // Requester is a protocol that can run a [Work] scenario. Its Receive passes each job to
