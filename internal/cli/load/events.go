@@ -91,14 +91,14 @@ func (c *Conn) dispatchEvent() error {
 
 // cutLine copies only a line that spans reads, whose start it keeps in begun.
 func cutLine(begun *[]byte, p []byte) (line, rest []byte, whole bool) {
-	end := bytes.IndexByte(p, '\n')
-	if end < 0 {
+	line, rest, whole = bytes.Cut(p, []byte("\n"))
+	if !whole {
 		*begun = append(*begun, p...)
 		return *begun, nil, false
 	}
-	if line = p[:end]; len(*begun) > 0 {
+	if len(*begun) > 0 {
 		line = append(*begun, line...)
 		*begun = line[:0]
 	}
-	return line, p[end+1:], true
+	return line, rest, true
 }
