@@ -21,14 +21,18 @@ import (
 	"github.com/hermod-broker/hermod/internal/dev/brokertest"
 )
 
-// runStreams runs test in parallel over HTTP/1.1 and HTTP/2.
+// runStreams runs test in parallel over HTTP/1.1, as the command and as an embedded broker serve it, and over HTTP/2.
 func runStreams(t *testing.T, options hermod.Options, test func(*testing.T, *brokertest.Broker)) {
 	t.Helper()
 	t.Parallel()
-	for _, major := range []int{1, 2} {
-		t.Run("HTTP"+strconv.Itoa(major), func(t *testing.T) {
+	for name, major := range map[string]int{"HTTP1": 1, "embedded": 1, "HTTP2": 2} {
+		t.Run(name, func(t *testing.T) {
 			t.Parallel()
-			b := brokertest.Start(t, options)
+			start := brokertest.Start
+			if name == "embedded" {
+				start = brokertest.StartPortable
+			}
+			b := start(t, options)
 			if major == 2 {
 				b = b.OverHTTP2()
 			}

@@ -16,6 +16,7 @@ import (
 
 	"github.com/hermod-broker/hermod/internal/cli/listen"
 	"github.com/hermod-broker/hermod/internal/server/admin"
+	"github.com/hermod-broker/hermod/internal/socket"
 )
 
 const (
@@ -36,7 +37,7 @@ const (
 func newServer(broker http.Handler, keepAlive time.Duration, logger *slog.Logger) *http.Server {
 	process := prometheus.NewRegistry()
 	process.MustRegister(collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))
-	base := admin.WithGatherer(context.Background(), process)
+	base := socket.WithStreams(admin.WithGatherer(context.Background(), process))
 	return &http.Server{
 		BaseContext:                  func(net.Listener) context.Context { return base },
 		Handler:                      broker,

@@ -57,17 +57,21 @@ func (c *Conn) Discard(h Handler) {
 // events, the last being Closed, even if the handshake failed. It agrees to the first of
 // the client's subprotocols that is among the given ones.
 func (c *Conn) Accept(w http.ResponseWriter, r *http.Request, h Handler, subprotocols ...string) {
+	var room [384]byte
+	c.takeOver(w, h, appendAnswer(room[:0], r, subprotocols, c.Compression()))
+}
+
+func (c *Conn) takeOver(w http.ResponseWriter, h Handler, answer []byte) {
 	c.handler = h
 	raw, buffered, err := http.NewResponseController(w).Hijack()
 	if err != nil {
-		http.Error(w, wire.Errorf(wire.Unavailable, "a WebSocket cannot be opened: %v", err).Error(), http.StatusServiceUnavailable)
+		http.Error(w, wire.Errorf(wire.Unavailable, "the connection cannot be taken over: %v", err).Error(), http.StatusServiceUnavailable)
 		c.gone()
 		return
 	}
 	_ = raw.SetDeadline(time.Time{}) // net/http has done so, but a Hijacker need not
 
-	var room [384]byte
-	c.outbox.Prepend(appendAnswer(room[:0], r, subprotocols, c.Compression())) // so one write can carry the first messages too
+	c.outbox.Prepend(answer) // so one write can carry the first messages too
 	early, _ := buffered.Peek(buffered.Reader.Buffered())
 	transport := c.server.newTransport(c, raw)
 

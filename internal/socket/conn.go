@@ -56,6 +56,7 @@ type Conn struct {
 	broken    bool // the input can no longer be parsed
 	finished  bool // the output has ended
 	dropped   bool
+	stream    bool // it is no WebSocket: see Server.PrepareStream
 }
 
 // Outbox is where frames for this connection go.

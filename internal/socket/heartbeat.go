@@ -61,7 +61,9 @@ func (c *Conn) untilNextBeat(now time.Duration) time.Duration {
 
 func (c *Conn) beat() {
 	if c.checkLife() {
-		c.outbox.Answer(pingFrame)
+		if !c.stream {
+			c.outbox.Answer(pingFrame)
+		}
 		c.handler.Tick()
 	}
 }
@@ -79,7 +81,7 @@ func (c *Conn) checkLife() (ping bool) {
 		h.nextPing = now + c.server.config.Ping
 		c.countSilence(written-waiting, waiting > 0)
 	}
-	if used, active := c.outbox.WasUsed(), c.active.Swap(false); used || active || c.paused() {
+	if used, active := c.outbox.WasUsed(), c.active.Swap(false); used || active || c.paused() || c.stream {
 		h.lastActive = now
 	}
 
@@ -104,6 +106,9 @@ func (c *Conn) countSilence(received int64, waitingInKernel bool) {
 	queued, _ := c.outbox.Backlog()
 	backlog := waitingInKernel || queued > 0
 	answered := (c.heard.Swap(false) || c.isReadLate()) && !c.deaf.Load()
+	if c.stream {
+		answered = !backlog
+	}
 	if answered || c.paused() || (h.backlog || backlog) && received > h.received {
 		h.silent = 0
 	} else {

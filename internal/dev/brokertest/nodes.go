@@ -2,6 +2,7 @@ package brokertest
 
 import (
 	"cmp"
+	"context"
 	"net"
 	"net/http"
 	"net/http/httptest"
@@ -10,6 +11,7 @@ import (
 
 	"github.com/hermod-broker/hermod"
 	"github.com/hermod-broker/hermod/backend"
+	"github.com/hermod-broker/hermod/internal/socket"
 )
 
 // Storage gives the back ends of a new deployment's nodes, if a TestMain sets it. A
@@ -30,6 +32,9 @@ func startNodes(t testing.TB, options hermod.Options, backends []backend.Backend
 	for _, options.Backend = range backends {
 		server := httptest.NewUnstartedServer(nil)
 		server.Listener = wrap(server.Listener)
+		if _, portable := server.Listener.(wrappingListener); !portable { // as in the command; the other path is that of an embedded broker
+			server.Config.BaseContext = func(net.Listener) context.Context { return socket.WithStreams(context.Background()) }
+		}
 		nodes = append(nodes, serve(t, options, server))
 		options.Logger = nil
 	}

@@ -72,6 +72,9 @@ func (f format) Append(dst []byte, path string, m *backend.Message, a wire.Attri
 // appendLines starts a data field at each CR LF, CR and LF, since any of them would
 // otherwise let the text end its field.
 func appendLines(dst, text []byte) []byte {
+	if bytes.IndexByte(text, '\n') < 0 && bytes.IndexByte(text, '\r') < 0 { // which is far quicker than IndexAny
+		return append(dst, text...)
+	}
 	for {
 		end := bytes.IndexAny(text, "\r\n")
 		if end < 0 {

@@ -2,13 +2,9 @@
 package sse
 
 import (
-	"context"
-	"errors"
 	"io"
 	"net/http"
 	"strings"
-	"sync"
-	"time"
 
 	"github.com/hermod-broker/hermod/internal/data/outbox"
 	"github.com/hermod-broker/hermod/internal/door"
@@ -50,136 +46,53 @@ func Serve(b *door.Broker, w http.ResponseWriter, req *door.Request) error {
 	if _, err := io.Copy(io.Discard, http.MaxBytesReader(w, r.Body, maxBody)); err != nil {
 		return wire.Errorf(wire.BadRequest, "the request's body was cut short, came too slowly or has more than %d bytes", maxBody)
 	}
-	ctx, end := context.WithCancel(r.Context())
-	defer end()
-	s := &stream{writer: w, control: http.NewResponseController(w), patience: 2 * b.Ping, end: end, route: req.Route}
+	e := events{route: req.Route}
 	if r.URL.Query().Has("after") {
-		s.noPosition = "none"
+		e.noPosition = "none"
 	}
-	s.outbox.Init(b.Hub.Outboxes())
-	session, err := b.Hub.Connect(hub.Client{
-		Kind: "sse", Address: req.Address, Door: s, Outbox: &s.outbox, Format: format{req.Meta || req.Route.NeedsMeta && !req.Route.Answers}, Who: req.Who, Name: req.Client,
-	})
-	if err != nil {
-		return err
+	if resumed != "" { // each stream starts with no id, which a first event without one would pass on
+		e.preamble = "id: " + resumed + "\n\n"
 	}
-	defer s.close(session)
-	context.AfterFunc(ctx, s.stopWrites)
 	req.Ref.Given = true // so that a join is answered too
-	if err := session.Subscribe(&req.Request); err != nil {
-		return err
+	if conn := b.Sockets.PrepareStream(r); conn != nil && r.Method == http.MethodGet {
+		return serveConn(b, w, req, &connStream{events: e, conn: conn})
 	}
+	return serveResponse(b, w, req, e)
+}
 
+// events is the part of a [hub.Door] that does not depend on how the outbox is written.
+type events struct {
+	outbox   *outbox.Outbox
+	route    *wire.Route
+	preamble string
+	// noPosition is the id that voids the client's position. If it were empty, a reconnect would go by any after in the URL.
+	noPosition string
+}
+
+// subscribe returns a session that the caller must close, even with an error, unless it is nil.
+func (s *events) subscribe(b *door.Broker, w http.ResponseWriter, req *door.Request, through hub.Door) (*hub.Session, error) {
+	session, err := b.Hub.Connect(hub.Client{
+		Kind: "sse", Address: req.Address, Door: through, Outbox: s.outbox, Format: format{req.Meta || req.Route.NeedsMeta && !req.Route.Answers},
+		Who: req.Who, Name: req.Client,
+	})
+	if err == nil {
+		err = session.Subscribe(&req.Request)
+	}
+	if err != nil {
+		return session, err
+	}
 	header := w.Header()
 	header.Set("Content-Type", mediaType)
 	header.Set("Cache-Control", "no-cache, no-transform")
 	header.Set("X-Accel-Buffering", "no")
-	_ = s.control.SetReadDeadline(time.Time{})
-	if _, err := s.Write(nil); errors.Is(err, http.ErrNotSupported) { // sends the headers
-		return errNoFlush
-	} else if err != nil {
-		return nil // the client is gone
+	if s.preamble != "" {
+		s.outbox.Prepend([]byte(s.preamble))
 	}
-	if resumed != "" { // each stream starts with no id, which a first event without one would pass on
-		s.outbox.Prepend([]byte("id: " + resumed + "\n\n"))
-	}
-	s.outbox.Start(&outbox.Pump{Outbox: &s.outbox, Writer: s})
-
-	ticks := time.NewTicker(b.Ping)
-	defer ticks.Stop()
-	for {
-		select {
-		case <-ticks.C:
-			session.Tick()
-		case <-ctx.Done():
-			return nil
-		}
-	}
-}
-
-// stream is the [hub.Door] and the [outbox.PumpWriter] of one response.
-type stream struct {
-	outbox   outbox.Outbox
-	control  *http.ResponseController
-	patience time.Duration // with a write that makes no progress
-	end      context.CancelFunc
-	route    *wire.Route
-	// noPosition is the id that voids the client's position. If it were empty, a reconnect would go by any after in the URL.
-	noPosition string
-
-	writing sync.Mutex // held during a write
-	writer  http.ResponseWriter
-
-	mu      sync.Mutex
-	inWrite bool
-	closed  bool
-}
-
-func (s *stream) Write(p []byte) (n int, err error) {
-	s.writing.Lock()
-	defer s.writing.Unlock()
-	if !s.setInWrite(true) {
-		return 0, http.ErrAbortHandler
-	}
-	defer s.setInWrite(false)
-	if len(p) > 0 {
-		n, err = s.writer.Write(p)
-	}
-	if err == nil {
-		err = s.control.Flush()
-	}
-	return n, err
-}
-
-// setInWrite reports false once the stream is closed. The deadline is lifted between
-// writes, because HTTP/2 enforces it even on a stream that is idle.
-func (s *stream) setInWrite(inWrite bool) bool {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	if s.closed {
-		return false
-	}
-	var deadline time.Time
-	if s.inWrite = inWrite; inWrite {
-		deadline = time.Now().Add(s.patience)
-	}
-	_ = s.control.SetWriteDeadline(deadline)
-	return true
-}
-
-// stopWrites ends a write that is under way, and refuses further ones.
-func (s *stream) stopWrites() {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	if s.closed {
-		return
-	}
-	s.closed = true
-	deadline := time.Now()
-	if !s.inWrite {
-		deadline = deadline.Add(s.patience) // for the end of the response
-	}
-	_ = s.control.SetWriteDeadline(deadline)
-}
-
-// close returns once nothing uses the response any more.
-func (s *stream) close(session *hub.Session) {
-	s.stopWrites()
-	s.outbox.Abandon()
-	session.Close()
-	s.writing.Lock()
-	s.writer = nil
-	s.writing.Unlock()
-}
-
-func (s *stream) Pumped(state outbox.State) {
-	if state == outbox.Finished {
-		s.end()
-	}
+	return session, nil
 }
 
 // Notify ends the stream on an error, for the browser to reconnect.
-func (s *stream) Notify(n wire.Notice) {
+func (s *events) Notify(n wire.Notice) {
 	if n.Kind == wire.Failed || n.Kind == wire.Over {
 		if n.Err != nil && n.Err.Code == wire.Conflict { // by reconnecting, it would take the member back from the newer connection
 			s.outbox.Answer([]byte(conflictEvent))
@@ -199,8 +112,6 @@ func (s *stream) Notify(n wire.Notice) {
 }
 
 // Pause has nothing to do: a stream makes no requests.
-func (s *stream) Pause(bool) {}
+func (s *events) Pause(bool) {}
 
-func (s *stream) End(wire.CloseCode, string) { s.outbox.Seal(nil) }
-
-func (s *stream) Drop() { s.end() }
+func (s *events) End(wire.CloseCode, string) { s.outbox.Seal(nil) }

@@ -24,12 +24,6 @@ var (
 
 func nodeFamilies(s *node.Stats, isReady bool) []*dto.MetricFamily {
 	windows := s.Logs.Windows
-	eachLog := func(value func(topics.LogStats) float64) (samples []sample) {
-		for _, l := range s.Logs.Each {
-			samples = append(samples, sample{[]*dto.LabelPair{{Name: new("log"), Value: &l.Name}}, value(l)})
-		}
-		return samples
-	}
 	families := []*dto.MetricFamily{
 		gauge("ready", "Whether the node takes clients, as /readyz tells.", truth(isReady)),
 		gauge("lag_seconds", "How far the node is behind the default log.", one(s.Logs.Lag.Seconds())),
@@ -58,13 +52,6 @@ func nodeFamilies(s *node.Stats, isReady bool) []*dto.MetricFamily {
 		gauge("window_oldest_age_seconds", "Age of the oldest message in the replay window.", one(windows.OldestAge.Seconds())),
 		gauge("window_retain_seconds", "How long the replay window may keep a message.", one(windows.Retain.Seconds())),
 
-		gauge("log_bytes", "Memory of a log's window, overhead included.", eachLog(func(l topics.LogStats) float64 { return float64(l.Bytes) })),
-		gauge("log_limit_bytes", "The most memory that a log's window may take.", eachLog(func(l topics.LogStats) float64 { return float64(l.Budget) })),
-		gauge("log_messages", "Messages in a log's window.", eachLog(func(l topics.LogStats) float64 { return float64(l.Messages) })),
-		gauge("log_retain_seconds", "How long a log may keep a message.", eachLog(func(l topics.LogStats) float64 { return l.Retain.Seconds() })),
-		gauge("log_reach_seconds", "For how long back a log has every message.", eachLog(func(l topics.LogStats) float64 { return l.Reach.Seconds() })),
-		gauge("log_lag_seconds", "How far the node is behind a log.", eachLog(func(l topics.LogStats) float64 { return l.Lag.Seconds() })),
-
 		gauge("state_values", "Topics that have a value.", one(s.State.Values)),
 		gauge("state_bytes", "Size of the values, overhead included.", one(s.State.Bytes)),
 		gauge("state_limit_bytes", "The most that the values may take.", one(s.State.Quota)),
@@ -75,6 +62,9 @@ func nodeFamilies(s *node.Stats, isReady bool) []*dto.MetricFamily {
 		gauge("presence_bytes", "Size of the members, overhead included.", one(s.Presence.Bytes)),
 		gauge("presence_limit_bytes", "The most that the members may take.", one(s.Presence.Quota)),
 	}
+	if len(s.Logs.Each) > 0 {
+		families = append(families, logFamilies(s.Logs.Each)...)
+	}
 	if s.Uplink == nil {
 		return families
 	}
@@ -82,6 +72,23 @@ func nodeFamilies(s *node.Stats, isReady bool) []*dto.MetricFamily {
 		gauge("upstream_up", "Whether the link to the upstream is open and has caught up.", truth(s.Uplink.Up)),
 		counter("upstream_links_total", "Links to the upstream that have caught up.", one(s.Uplink.Made)),
 	)
+}
+
+func logFamilies(logs []topics.LogStats) []*dto.MetricFamily {
+	eachLog := func(value func(topics.LogStats) float64) (samples []sample) {
+		for _, l := range logs {
+			samples = append(samples, sample{[]*dto.LabelPair{{Name: new("log"), Value: &l.Name}}, value(l)})
+		}
+		return samples
+	}
+	return []*dto.MetricFamily{
+		gauge("log_bytes", "Memory of a log's window, overhead included.", eachLog(func(l topics.LogStats) float64 { return float64(l.Bytes) })),
+		gauge("log_limit_bytes", "The most memory that a log's window may take.", eachLog(func(l topics.LogStats) float64 { return float64(l.Budget) })),
+		gauge("log_messages", "Messages in a log's window.", eachLog(func(l topics.LogStats) float64 { return float64(l.Messages) })),
+		gauge("log_retain_seconds", "How long a log may keep a message.", eachLog(func(l topics.LogStats) float64 { return l.Retain.Seconds() })),
+		gauge("log_reach_seconds", "For how long back a log has every message.", eachLog(func(l topics.LogStats) float64 { return l.Reach.Seconds() })),
+		gauge("log_lag_seconds", "How far the node is behind a log.", eachLog(func(l topics.LogStats) float64 { return l.Lag.Seconds() })),
+	}
 }
 
 func queueFamilies(s *node.Stats) []*dto.MetricFamily {
