@@ -73,6 +73,7 @@
 //
 //   - pairs:16. A fresh broker spends up to 18% of its time in the kernel's clearing of new pages for the window.
 //     The rest is spread thinly, with no function of Hermod's above 1.5%.
+//   - pairs:4 with 2 kB. System calls take 76% of the time, and the window 14%.
 //   - resume. The kernel takes 40% of the time, and most of the rest is net/http and its garbage. Reading the
 //     backlog takes about a tenth.
 //   - kv/set in memory. About 30% is decoding a value's record and filing it in the tree, 20% reading the request,
