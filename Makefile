@@ -11,24 +11,16 @@ VENV := bin/venv
 NEW_PYTHON := python3 -c 'import sys; sys.exit(sys.version_info < (3, 11))' 2>/dev/null
 HAVE_PYTHON := $(shell $(NEW_PYTHON) && echo yes || command -v micromamba)
 
-.PHONY: test checks test-race test-rest test-go test-modes test-js test-python python team chaos soak fuzz bench bench-growth build dist packages lint cross nginx strace fmt clean
+.PHONY: test test-go test-modes test-js test-python python team chaos soak fuzz bench bench-growth build dist packages lint cross nginx strace fmt clean
 
 # Everything that CI checks.
-# Many tests mostly wait, so two halves run side by side.
-test: checks
-	@$(MAKE) --no-print-directory -j2 test-race test-rest
-
-checks: lint cross nginx strace packages python
-
-test-rest:
-	@$(MAKE) --no-print-directory -j1 -o packages test-modes test-js test-python
-
-test-go: checks test-race test-modes
+test: test-go test-js test-python
 
 # -count=1, since the test cache cannot see into the binary that some tests build.
-test-race:
+test-go: lint cross nginx strace packages python
 	PATH="$$PATH:$(CURDIR)/$(dir $(NGINX))" go test -race -count=1 -p 3 -timeout 30m ./...
 	@[ "$$(id -u)" = 0 ] || echo 'SKIPPED: the tests on a full disk. They need the right to mount one.'
+	@$(MAKE) --no-print-directory test-modes
 
 # The end-to-end suite on each storage mode but memory. Its tests mostly wait, hence -parallel.
 test-modes:
