@@ -230,6 +230,9 @@ func (s *Subscription) Partial(ctx context.Context) (bool, error) {
 
 // push adds to the inbox. Losses with no message between them count as one.
 func (s *Subscription) push(e entry) {
+	if e.job == nil && errors.Is(s.client.err, ErrClosed) { // it was on its way when Close dropped the rest
+		return
+	}
 	if n := len(s.inbox); e.loss != nil && n > 0 && s.inbox[n-1].loss != nil {
 		return
 	}
