@@ -165,10 +165,14 @@ func (k *keeper) resize(ctx context.Context, e edition) error {
 		_, err = k.provide(ctx, stream, k.store.namedLimits(settings))
 	}
 	if err == nil {
-		k.sized = append(slices.DeleteFunc(k.sized, func(other edition) bool { return other.Name == e.Name }), e)
+		k.noteSized(e)
 		err = k.tell(ctx, k.noticeOf(e))
 	}
 	return err
+}
+
+func (k *keeper) noteSized(e edition) {
+	k.sized = append(slices.DeleteFunc(k.sized, func(other edition) bool { return other.Name == e.Name }), e)
 }
 
 func (k *keeper) provide(ctx context.Context, existing jetstream.Stream, config jetstream.StreamConfig) (stream jetstream.Stream, err error) {
@@ -209,6 +213,8 @@ func (k *keeper) make(ctx context.Context, settings backend.Retention, v view) e
 		if stream, err = k.provide(ctx, nil, config); errors.Is(err, jetstream.ErrStreamNameAlreadyInUse) { // another node was quicker
 			k.waiting = true
 			return nil
+		} else if err == nil {
+			k.noteSized(s.editionOf(stream.CachedInfo()))
 		}
 	}
 	if err != nil {
