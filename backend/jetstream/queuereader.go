@@ -25,6 +25,9 @@ func (q *queues) apply(e *journal.Entry) []outcome {
 	if e.Own && r.self == 0 {
 		q.join(e.Writer)
 	}
+	if !e.Sent.IsZero() {
+		q.aliveAt = e.Sent
+	}
 	outcomes := q.applyToReplica(e)
 	if q.census.note(e, r.writers); r.self == 0 {
 		return outcomes

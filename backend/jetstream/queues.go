@@ -22,6 +22,7 @@ type queues struct {
 	pulled   shrinkmap.Map[string, *pulledQueue]
 	leases   shrinkmap.Map[*backend.Job, lease] // of the jobs that its pullers have
 	handed   shrinkmap.Map[lease, bool]         // those, and the ones whose end is not applied yet
+	aliveAt  time.Time                          // when it began to write the last of its entries that it has read
 	limits   jobset.Limits
 	intakes  shrinkmap.Map[string, *intake]
 	flying   int64 // in all of them
@@ -138,11 +139,17 @@ func (q *queues) hand(h holding) {
 	}
 	q.handed.Set(h.lease, true)
 	job := h.job.Job // the replica's own changes with other nodes' operations
-	if q.closed || q.pull(job.Topic).returning > 0 || !q.node.Taker.Take(&job) {
+	if q.closed || q.mayCountAsDead() || q.pull(job.Topic).returning > 0 || !q.node.Taker.Take(&job) {
 		_ = q.settle(job.Topic, h.lease, backend.Verdict{Outcome: backend.Return}, nil) // or else it goes back with the node's others
 		return
 	}
 	q.leases.Set(&job, h.lease)
+}
+
+// mayCountAsDead is true for a node that reads late. What the replica gives it may since have gone to another node, and be done.
+func (q *queues) mayCountAsDead() bool {
+	const margin = time.Second
+	return !q.alone && time.Since(q.aliveAt) > deadAfter-margin
 }
 
 func (q *queues) settle(queue string, l lease, v backend.Verdict, stored func(error)) error {

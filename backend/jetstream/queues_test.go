@@ -116,6 +116,26 @@ func TestJobsOfADeadNodeAreOfferedAgain(t *testing.T) {
 	n.expectQueue("q", 0, 3)
 }
 
+func TestANodeThatReadsLateOffersNoJobThatIsDoneElsewhere(t *testing.T) {
+	t.Parallel()
+	e := startEngine(t)
+	n, late := e.join(Options{}), e.join(Options{})
+	late.push(messages("q", "first")...)
+	late.want("q", 3)
+	late.Finish(late.expectJobs("first")[0])
+	n.expectQueue("q", 0, 0)
+
+	late.stalled.Lock()
+	n.push(messages("q", "done elsewhere")...)
+	mend := late.link.cut()
+	n.Finish(n.pull("q", "done elsewhere")[0])
+	n.expectQueue("q", 0, 0)
+	mend()
+	late.stalled.Unlock()
+	n.push(messages("q", "fresh")...)
+	late.expectJobs("fresh")
+}
+
 func TestJobsOfANodeThatLeavesAreNotTried(t *testing.T) {
 	t.Parallel()
 	e := startEngine(t)

@@ -40,6 +40,8 @@ type Entry struct {
 	// before the last break.
 	Writer uint64
 	Own    bool
+	// Sent is when this node began to write the entry, if it did and still waits for it.
+	Sent time.Time
 	// Number counts the writer's entries from 1. A reader must pass over an entry whose
 	// number is not above all that it has had from that writer.
 	Number uint64

@@ -189,7 +189,7 @@ func (f *follower) apply(entry *Entry, data []byte) error {
 	}
 	if sent := f.sent[name]; sent != nil && len(sent.items) == len(entry.Items) {
 		delete(f.sent, name)
-		vanished = f.takeSent(name.number)
+		vanished, entry.Sent = f.takeSent(name.number), sent.began
 		for i, it := range sent.items {
 			entry.Items[i].Waiter = it.waiter
 		}

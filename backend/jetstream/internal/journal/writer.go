@@ -36,6 +36,7 @@ func (it item) size() int { return len(it.data) + itemOverhead }
 type sentEntry struct {
 	name  entryName
 	items []item
+	began time.Time
 }
 
 var errOverloaded = errors.New("too much is waiting to be written to the log")
@@ -228,7 +229,7 @@ func (j *Journal) probe() *sentEntry {
 func (j *Journal) newEntry(items []item) *sentEntry {
 	j.entries++
 	j.noteWritten(j.entries)
-	entry := &sentEntry{entryName{j.identity, j.entries}, items}
+	entry := &sentEntry{entryName{j.identity, j.entries}, items, time.Now()}
 	j.sent[entry.name] = entry
 	return entry
 }
