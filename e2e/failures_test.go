@@ -127,8 +127,9 @@ func TestSuspectsThatWaitAreCountedAndPurgedAsWaiting(t *testing.T) {
 	})
 }
 
+// The drops must follow each other closely. A worker that takes seconds over each is like one that a job kills, and gets the same job again.
 func TestAWorkerThatKeepsDroppingKillsNoJobOfAHealthyOne(t *testing.T) {
-	bt.Run(t, hermod.Options{}, func(t *testing.T, b *bt.Broker) {
+	bt.Bubble(t, withoutPings(), func(t *testing.T, b *bt.Broker) {
 		const jobs = 100
 		suspect(t, b, jobs)
 		healthy := dialAckWorker(t, b, "q", "")
