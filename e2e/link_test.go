@@ -8,13 +8,11 @@ import (
 	"regexp"
 	"strconv"
 	"strings"
-	"sync/atomic"
 	"testing"
 	"testing/synctest"
 	"time"
 
 	"github.com/hermod-broker/hermod"
-	"github.com/hermod-broker/hermod/backend"
 	"github.com/hermod-broker/hermod/backend/memory"
 	bt "github.com/hermod-broker/hermod/internal/dev/brokertest"
 	"github.com/hermod-broker/hermod/internal/dev/brokertest/proxy"
@@ -187,22 +185,8 @@ func TestAnEdgeLeavesANodeThatIsCutOffBeforeItMustSendSubscribersAway(t *testing
 	})
 }
 
-// stumbling is a log that fails its first append.
-type stumbling struct {
-	backend.Backend
-	stumbled atomic.Bool
-}
-
-func (s *stumbling) Append(messages []backend.Message, done backend.Done) {
-	if s.stumbled.Swap(true) {
-		s.Backend.Append(messages, done)
-	} else {
-		done(0, errors.New("the log stumbled"))
-	}
-}
-
 func TestNoSendOvertakesOneThatTheHubsLogFailed(t *testing.T) {
-	withLink(t, hermod.Options{Backend: &stumbling{Backend: memory.New()}}, func(l *linked) {
+	withLink(t, hermod.Options{Backend: &failsOnce{Backend: memory.New()}}, func(l *linked) {
 		receiver, sender := l.hub.Dial("/sub/a"), l.edge.Dial("/pub/a")
 		l.cut()
 		for _, body := range []string{"first", "second"} {

@@ -41,9 +41,7 @@ func OpenStorage(ctx context.Context, conn *nats.Conn, options Options, node bac
 			s.closeLedgers()
 			return nil, health.Err
 		}
-		select {
-		case <-time.After(time.Millisecond):
-		case <-ctx.Done():
+		if !pause(ctx, time.Millisecond) {
 			s.closeLedgers()
 			return nil, context.Cause(ctx)
 		}

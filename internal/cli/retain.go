@@ -32,12 +32,13 @@ func (p *perLog[T, P]) UnmarshalText(text []byte) error {
 		if err := P(&value).UnmarshalText([]byte(strings.TrimSpace(item[equals+1:]))); err != nil {
 			return err
 		}
-		switch _, twice := (*p)[name]; {
+		_, twice := (*p)[name]
+		switch fault := wire.CheckLogName(name); {
 		case equals < 0 && afterDigit:
 			return fmt.Errorf("%q has a value without a name after a comma; write a fraction with a point, and the default log's value first", text)
 		case equals < 0:
-		case wire.CheckLogName(name) != nil:
-			return wire.CheckLogName(name)
+		case fault != nil:
+			return fault
 		case twice:
 			return fmt.Errorf("the log %q is given twice", name)
 		}

@@ -62,17 +62,14 @@ func (b *batch) add(req *wire.Request, size int) *backend.Message {
 
 func (b *batch) answer(accepted int, err error) {
 	s := b.session
-	s.hub.CountReceived(b.messages[:accepted])
+	s.hub.countAccepted(b.messages, accepted)
 	for i := range b.replies {
 		reply := &b.replies[i]
-		if i >= accepted {
-			if b.messages[i].ID == (backend.ID{}) {
-				refusal := refusalOf(i, err)
-				b.raiseFence(i, refusal)
-				s.Door.Notify(wire.Failure(*reply, refusal))
-				continue
-			}
-			s.hub.CountReceived(b.messages[i : i+1])
+		if !isAccepted(b.messages, accepted, i) {
+			refusal := refusalOf(i, err)
+			b.raiseFence(i, refusal)
+			s.Door.Notify(wire.Failure(*reply, refusal))
+			continue
 		}
 		if reply.Ref.Given {
 			s.Door.Notify(wire.Notice{Kind: wire.Sent, Reply: *reply, ID: b.messages[i].ID.String()})

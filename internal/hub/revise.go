@@ -17,9 +17,12 @@ func (h *Hub) SendAway(unserved func(Subscription) bool) {
 func (s *Session) SendAway(unserved func(Subscription) bool) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if slices.ContainsFunc(slices.Collect(s.subscriptions.All()), unserved) {
-		s.sentAway = true
-		s.Door.End(wire.CloseTryAgain, "this node cannot reach the log: try again, or another node")
+	for subscription := range s.subscriptions.All() {
+		if unserved(subscription) {
+			s.sentAway = true
+			s.Door.End(wire.CloseTryAgain, "this node cannot reach the log: try again, or another node")
+			return
+		}
 	}
 }
 

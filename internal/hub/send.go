@@ -107,44 +107,38 @@ func (h *Hub) Send(ctx context.Context, from Caller, req *wire.Request, read fun
 	if err := h.Admit(from, req); err != nil {
 		return "", err
 	}
-	pattern, err := h.pattern(req.Route)
-	if err != nil {
-		return "", err
-	}
 	body, isBinary, err := read()
-	if err == nil {
-		err = h.checkSend(len(body), h.MaxPost())
-	}
 	if err == nil && h.guard.NeedsGrants() { // the token may have been revoked while the body came
 		err = h.guard.Permit(from.Who, req.Endpoint, req.Tree)
 	}
 	if err != nil {
 		return "", err
 	}
-	messages, sender := make([]backend.Message, 1), Sender{user: from.Who.User(), name: req.Client}
-	sink := pattern.(Sink)
-	sender.compose(sink, &messages[0], req, body, isBinary)
-	result := make(chan error, 1)
+	messages := make([]backend.Message, 1)
+	to, err := h.Compose(&messages[0], from, req, body, isBinary)
+	if err != nil {
+		return "", err
+	}
+	refused := make(chan *wire.Error, 1) // and no plain error, or a time-out in the back end could be taken for the caller's own
 
 	h.outboxes.Cork()
-	stampAndStore(sink.Destination(req.Endpoint).Store, messages, func(_ int, err error) { result <- err })
+	h.Store(to, messages, func(refusal func(int) *wire.Error) { refused <- refusal(0) })
 	h.outboxes.Uncork()
 	select {
-	case err := <-result:
+	case err := <-refused:
 		if err != nil {
-			return "", refusalOf(0, err) // which is a wire.Error, so that a time-out in the back end is not taken for the caller's own
+			return "", err
 		}
-		h.CountReceived(messages)
 		return messages[0].ID.String(), nil
 	case <-ctx.Done():
 		return "", ctx.Err()
 	}
 }
 
-// Compose is the first half of [Hub.Send], for a caller with many messages. It fills in the zero m.
+// Compose is the first half of a send by a caller that [Hub.Admit] has let in. It fills in the zero m.
 func (h *Hub) Compose(m *backend.Message, from Caller, req *wire.Request, body []byte, isBinary bool) (Destination, error) {
 	pattern, err := h.pattern(req.Route)
-	if err := cmp.Or(h.Admit(from, req), err, h.checkSend(len(body), h.MaxPost())); err != nil {
+	if err := cmp.Or(err, h.checkSend(len(body), h.MaxPost())); err != nil {
 		return Destination{}, err
 	}
 	sink, sender := pattern.(Sink), Sender{user: from.Who.User(), name: req.Client}
@@ -152,18 +146,32 @@ func (h *Hub) Compose(m *backend.Message, from Caller, req *wire.Request, body [
 	return sink.Destination(req.Endpoint), nil
 }
 
-// Store is the second half. It calls done once, on any goroutine and perhaps with locks held. A message
-// was accepted if it has an id by then, and refusal says why one has none.
+// Store is the second half. It calls done once, on any goroutine and perhaps with locks held.
+// refusal is nil for a message that was accepted.
 func (h *Hub) Store(to Destination, messages []backend.Message, done func(refusal func(i int) *wire.Error)) {
 	stampAndStore(to.Store, messages, func(accepted int, err error) {
-		h.CountReceived(messages[:accepted])
-		for i := accepted; i < len(messages); i++ {
-			if messages[i].ID != (backend.ID{}) {
-				h.CountReceived(messages[i : i+1])
+		h.countAccepted(messages, accepted)
+		done(func(i int) *wire.Error {
+			if isAccepted(messages, accepted, i) {
+				return nil
 			}
-		}
-		done(func(i int) *wire.Error { return refusalOf(i, err) })
+			return refusalOf(i, err)
+		})
 	})
+}
+
+// isAccepted also holds for a message that has an id though one before it was refused, as a store may judge each by itself.
+func isAccepted(messages []backend.Message, accepted, i int) bool {
+	return i < accepted || messages[i].ID != backend.ID{}
+}
+
+func (h *Hub) countAccepted(messages []backend.Message, accepted int) {
+	h.CountReceived(messages[:accepted])
+	for i := accepted; i < len(messages); i++ {
+		if isAccepted(messages, accepted, i) {
+			h.CountReceived(messages[i : i+1])
+		}
+	}
 }
 
 func (h *Hub) checkSend(size, limit int) error {

@@ -119,7 +119,9 @@ func (s *sending) compose(i int) (to hub.Destination) {
 	case s.overRate != nil:
 		err = s.overRate
 	default:
-		to, err = s.hub.Compose(&s.messages[i], s.caller, req, it.body, it.binary)
+		if err = s.hub.Admit(s.caller, req); err == nil {
+			to, err = s.hub.Compose(&s.messages[i], s.caller, req, it.body, it.binary)
+		}
 	}
 	if err != nil {
 		if it.refusal = wire.AsError(err); it.refusal.Retry {
@@ -163,11 +165,8 @@ func (s *sending) store(g group) {
 func (s *sending) note(g group) {
 	s.inFlight -= g.bytes
 	for i := g.start; i < g.end; i++ {
-		if s.messages[i].ID != (backend.ID{}) {
-			continue
-		}
 		refusal := g.refusal(i - g.start)
-		if s.items[i].refusal = refusal; !refusal.IsFinal() {
+		if s.items[i].refusal = refusal; refusal != nil && !refusal.IsFinal() {
 			if s.failed == nil {
 				s.failed = make(map[hub.Store]bool)
 			}
