@@ -5,10 +5,7 @@
 // where the system has huge pages.
 package arena
 
-import (
-	"math/bits"
-	"runtime"
-)
+import "runtime"
 
 // The sizes of blocks are the powers of two from Smallest to Largest.
 const (
@@ -21,27 +18,12 @@ const (
 
 // Arena is not safe for concurrent use. Its blocks are valid for as long as it is reachable.
 type Arena struct {
-	fresh     []byte      // what is left of the newest slab
-	next      chan []byte // the slab after it, nil if none could be had
-	mappings  *[][]byte
-	used      int
-	idle      blocks
-	idleBytes int
-	released  blocks // idle too, but with their pages given back
-}
-
-// blocks has a stack for each size.
-type blocks [classes][][]byte
-
-func class(size int) int { return bits.TrailingZeros(uint(size / Smallest)) }
-
-func (s *blocks) push(b []byte) { s[class(cap(b))] = append(s[class(cap(b))], b[:0]) }
-
-func (s *blocks) pop(class int) (b []byte) {
-	if n := len(s[class]); n > 0 {
-		b, s[class] = s[class][n-1], s[class][:n-1]
-	}
-	return b
+	fresh    []byte      // what is left of the newest slab
+	next     chan []byte // the slab after it, nil if none could be had
+	mappings *[][]byte
+	used     int
+	idle     blocks
+	released blocks // idle too, but with their pages given back
 }
 
 // New returns an empty arena.
@@ -63,36 +45,29 @@ func (a *Arena) prepare() {
 
 // Get returns an empty block with room for size bytes, or nil if the system has none.
 func (a *Arena) Get(size int) []byte {
-	b := a.idle.pop(class(size))
-	if a.idleBytes -= cap(b); b == nil {
-		b = a.released.pop(class(size))
-	}
+	b := a.idle.get(size)
 	if b == nil {
-		b = a.cut(size)
+		b = a.released.get(size)
+	}
+	if b == nil && a.grow() {
+		b = a.idle.get(size)
 	}
 	a.used += cap(b)
 	return b
 }
 
-func (a *Arena) cut(size int) []byte {
-	if len(a.fresh) < size {
-		for len(a.fresh) > 0 {
-			a.addIdle(a.cut(1 << bits.TrailingZeros(uint(len(a.fresh)))))
-		}
+// grow adds a block of the largest size to the idle ones.
+func (a *Arena) grow() bool {
+	if len(a.fresh) == 0 {
 		if a.fresh = <-a.next; a.fresh == nil {
 			a.next <- nil
-			return nil
+			return false
 		}
 		go a.prepare()
 	}
-	b := a.fresh[:0:size]
-	a.fresh = a.fresh[size:]
-	return b
-}
-
-func (a *Arena) addIdle(b []byte) {
-	a.idle.push(b)
-	a.idleBytes += cap(b)
+	a.idle.put(a.fresh[:0:Largest])
+	a.fresh = a.fresh[Largest:]
+	return true
 }
 
 // InUse reports whether any block has not been put back.
@@ -101,17 +76,9 @@ func (a *Arena) InUse() bool { return a.used > 0 }
 // Put takes a block back. Idle blocks keep their memory up to a sixteenth of that of the others.
 func (a *Arena) Put(b []byte) {
 	a.used -= cap(b)
-	a.addIdle(b)
-	for a.idleBytes > a.used/16 {
-		most := 0
-		for class := range classes {
-			if len(a.idle[class])<<class > len(a.idle[most])<<most {
-				most = class
-			}
-		}
-		b := a.idle.pop(most)
-		a.idleBytes -= cap(b)
+	for a.idle.put(b); a.idle.bytes > a.used/16; {
+		b := a.idle.get(a.idle.commonest())
 		release(b[:cap(b)])
-		a.released.push(b)
+		a.released.put(b)
 	}
 }

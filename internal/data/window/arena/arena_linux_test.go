@@ -75,3 +75,21 @@ func TestOneBlockDoesNotPinItsNeighbours(t *testing.T) {
 		t.Errorf("%d blocks are in use and %d resident", count/keepEvery, resident)
 	}
 }
+
+func TestWhatSmallBlocksHaveLeftServesLargeOnes(t *testing.T) {
+	a, random := newArena(t), rand.New(rand.NewPCG(1, 2))
+	var small [][]byte
+	pages := map[*byte]bool{}
+	for range 2 * arena.Largest / arena.Smallest {
+		small = append(small, a.Get(arena.Smallest))
+		pages[unsafe.SliceData(small[len(small)-1])] = true
+	}
+	for _, i := range random.Perm(len(small)) {
+		a.Put(small[i])
+	}
+	for range 2 {
+		if !pages[unsafe.SliceData(a.Get(arena.Largest))] {
+			t.Error("a large block took fresh memory")
+		}
+	}
+}
