@@ -36,23 +36,24 @@ func (l *log) Append(messages []backend.Message, done backend.Done) {
 
 // number gives every message its ID and returns those that are not repeats.
 func (l *log) number(messages []backend.Message) []backend.Message {
-	fresh, repeats := messages, false
+	fresh, repeats, head := messages, false, l.head // a copy, which stays in registers
 	for i := range messages {
 		m := &messages[i]
-		if first, seen := l.keys.Lookup(m.Key); seen {
-			m.ID = first
-			if !repeats {
-				fresh, repeats = slices.Clone(messages[:i]), true
+		if m.Key != (backend.Key{}) {
+			if first, seen := l.keys.Lookup(m.Key); seen {
+				if m.ID = first; !repeats {
+					fresh, repeats = slices.Clone(messages[:i]), true
+				}
+				continue
 			}
-			continue
+			l.keys.Remember(m.Key, backend.ID{Mark: head.Mark, Seq: head.Seq + 1})
 		}
-		l.head.Seq++
-		m.ID = l.head
-		l.keys.Remember(m.Key, m.ID)
-		if repeats {
+		head.Seq++
+		if m.ID = head; repeats {
 			fresh = append(fresh, *m)
 		}
 	}
+	l.head = head
 	return fresh
 }
 

@@ -1,9 +1,10 @@
 package socket
 
 import (
-	"bytes"
 	"io"
+	"net"
 	"net/http"
+	"slices"
 	"time"
 
 	"github.com/hermod-broker/hermod/internal/wire"
@@ -73,13 +74,17 @@ func (c *Conn) takeOver(w http.ResponseWriter, h Handler, answer []byte) {
 
 	c.outbox.Prepend(answer) // so one write can carry the first messages too
 	early, _ := buffered.Peek(buffered.Reader.Buffered())
-	transport := c.server.newTransport(c, raw)
+	c.serve(raw, early)
+}
 
+// serve takes early for the first of raw's input.
+func (c *Conn) serve(raw net.Conn, early []byte) {
+	transport, more := c.server.newTransport(c, raw)
 	outboxes := c.server.config.Outboxes
 	outboxes.Cork()
 	defer outboxes.Uncork()
-	if len(early) > 0 {
-		c.read(bytes.Clone(early))
+	if early = slices.Concat(early, more); len(early) > 0 {
+		c.read(early)
 	}
 	c.attach(transport)
 }

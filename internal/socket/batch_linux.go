@@ -19,7 +19,8 @@ type batcher struct {
 
 type batchedWrite struct {
 	transport *fdTransport
-	from, to  int // in pieces
+	from, to  int      // in pieces
+	given     [][]byte // to the kernel
 	sent      sent
 }
 
@@ -35,18 +36,19 @@ func (ls *loops) borrow(transports int) *batcher {
 	return nil
 }
 
-// readAhead reads the sockets whose input tends to be small, each into its own part of
-// buffer. Those that are to be written to must be read just before that.
-func (ls *loops) readAhead(events []ready, buffer []byte) {
+// readAhead reads the sockets whose input tends to be small, each into a part of buffer
+// with twice the room that it last needed. Those that are to be written to must be read just before that.
+func (ls *loops) readAhead(events []ready, buffer []byte, mostEach int) {
 	b := ls.borrow(len(events))
 	if b == nil {
 		return
 	}
 	queued := make([]*ready, 0, uring.Size)
 	for i := range events {
-		if e := &events[i]; e.kinds == unix.EPOLLIN && !e.transport.readsMuch {
+		e := &events[i]
+		if room := max(2*int(e.transport.lastRead), smallRead); e.kinds == unix.EPOLLIN && room <= min(len(buffer), mostEach) {
 			if fd, reading, _, _ := e.transport.state(); reading {
-				e.input = buffer[len(queued)*smallRead:][:smallRead]
+				e.input, buffer = buffer[:room], buffer[room:]
 				b.ring.Receive(fd, e.input)
 				queued = append(queued, e)
 			}
@@ -87,18 +89,18 @@ func (b *batcher) run() {
 	for i := range b.writes {
 		write := &b.writes[i]
 		write.transport.mu.Lock()
-		if pieces := b.pieces[write.from:write.to]; write.transport.fd >= 0 && len(pieces) > 0 {
-			b.ring.Send(int(write.transport.fd), pieces)
+		write.given, write.sent.broken = write.transport.prepare(b.pieces[write.from:write.to])
+		if !write.sent.broken && len(write.given) > 0 {
+			b.ring.Send(int(write.transport.fd), write.given)
 			queued = append(queued, write)
 		} else {
-			write.sent = write.transport.send(pieces)
 			write.transport.mu.Unlock()
 		}
 	}
 	for i, result := range b.ring.Run() {
 		write := queued[i]
 		n, err := result.Get()
-		write.sent = write.transport.count(b.pieces[write.from:write.to], n, err)
+		write.sent = write.transport.count(write.given, n, err)
 		write.transport.mu.Unlock()
 	}
 }

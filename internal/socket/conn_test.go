@@ -42,7 +42,7 @@ func newRig(t *testing.T, idleTimeout time.Duration, wrap func(net.Conn) net.Con
 	r := &rig{Conn: &Conn{server: server, parser: parser{limit: 1 << 10}}, t: t, peer: far}
 	r.handler = r
 	r.outbox.Init(server.config.Outboxes)
-	r.attach(server.newTransport(r.Conn, near))
+	r.serve(near, nil)
 	go func() {
 		for h, err := ws.ReadHeader(far); err == nil; h, err = ws.ReadHeader(far) {
 			_, _ = io.CopyN(io.Discard, far, h.Length) // if this fails, so does the next read

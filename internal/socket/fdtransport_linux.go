@@ -13,6 +13,7 @@ import (
 type fdTransport struct {
 	conn *Conn
 	loop *loop
+	tls  *tlsLayer // nil on a plain socket
 
 	// mu is held across each system call but the loop's own reads, none of which
 	// blocks, so that none can hit a descriptor that was closed and reused.
@@ -24,7 +25,7 @@ type fdTransport struct {
 	blocked  bool // the loop is to go on writing
 	closing  bool
 
-	readsMuch bool // the loop's alone: the last read was no small one
+	lastRead int32 // its size, which is the loop's alone
 }
 
 const mostPerWrite = 1 << 20
@@ -95,8 +96,25 @@ func (t *fdTransport) serve(e *ready) (read int) {
 }
 
 func (t *fdTransport) take(input []byte) int {
-	t.readsMuch = len(input) >= smallRead
-	return len(input) + t.conn.read(input)
+	t.lastRead = int32(len(input))
+	if t.tls == nil {
+		return len(input) + t.conn.read(input)
+	}
+	if t.tls.ended { // only the loop writes that
+		t.end()
+		return 0
+	}
+	return len(input) + t.conn.read(t.decrypt(t.loop.plainBuffer(), input))
+}
+
+// decrypt leaves the end of TLS to a later read, since the handler may pause over what came before it.
+func (t *fdTransport) decrypt(plain, input []byte) []byte {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	if plain = t.tls.open(plain, input); t.tls.ended {
+		_ = unix.Shutdown(int(t.fd), unix.SHUT_RD)
+	}
+	return plain
 }
 
 // end needs loop.serving, so that the loop is not reading from the descriptor.
@@ -108,6 +126,10 @@ func (t *fdTransport) end() {
 	t.mu.Lock()
 	if t.watching != 0 { // a child process may hold a copy that would keep it in the set
 		_ = unix.EpollCtl(t.loop.epoll, unix.EPOLL_CTL_DEL, int(t.fd), nil)
+	}
+	if t.tls != nil {
+		t.tls.sayGoodbye(int(t.fd))
+		t.tls.dropOutput()
 	}
 	_ = unix.Close(int(t.fd))
 	t.fd = -1
@@ -121,7 +143,10 @@ func (t *fdTransport) Flush(v *outbox.Vector) { t.write(v, false) }
 
 // write sends what the socket takes now, and has the loop see to the rest.
 func (t *fdTransport) write(v *outbox.Vector, inLoop bool) {
-	const mostRounds = 2
+	mostRounds := 2
+	if t.tls != nil {
+		mostRounds *= mostPerWrite / mostPerSeal
+	}
 	if inLoop {
 		t.setBlocked(false) // first, since an idle outbox may at once be flushed by another
 	}
@@ -130,7 +155,7 @@ func (t *fdTransport) write(v *outbox.Vector, inLoop bool) {
 		t.mu.Lock()
 		outcome := t.send(pieces)
 		t.mu.Unlock()
-		more = t.afterWrite(outcome, round == mostRounds)
+		more = t.afterWrite(outcome, round == mostRounds || round > 1 && outcome.bytes == 0)
 	}
 }
 
@@ -141,23 +166,36 @@ type sent struct {
 	broken bool
 }
 
-// send needs t.mu.
+// send needs t.mu, as do its two halves.
 func (t *fdTransport) send(pieces [][]byte) sent {
-	if t.fd < 0 || len(pieces) == 0 {
-		return sent{broken: t.fd < 0}
+	pieces, broken := t.prepare(pieces)
+	if broken || len(pieces) == 0 {
+		return sent{broken: broken}
 	}
 	n, err := transmit(int(t.fd), pieces)
 	return t.count(pieces, n, err)
 }
 
-// count needs t.mu.
+// prepare returns what the kernel is to be given for the pieces.
+func (t *fdTransport) prepare(pieces [][]byte) (_ [][]byte, broken bool) {
+	if t.fd < 0 || t.tls == nil {
+		return pieces, t.fd < 0
+	}
+	pieces, err := t.tls.seal(pieces)
+	return pieces, err != nil
+}
+
 func (t *fdTransport) count(pieces [][]byte, n int, err error) sent {
 	size := 0
 	for _, piece := range pieces {
 		size += len(piece)
 	}
 	t.written += int64(n)
-	return sent{bytes: n, full: n < size, broken: err != nil && !errors.Is(err, unix.EAGAIN)}
+	outcome := sent{bytes: n, full: n < size, broken: err != nil && !errors.Is(err, unix.EAGAIN)}
+	if t.tls != nil {
+		outcome.bytes = t.tls.sent(n)
+	}
+	return outcome
 }
 
 // afterWrite tells the outbox of a write, and reports whether to write again now.
@@ -195,8 +233,16 @@ func (t *fdTransport) closeWrite() {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	if t.fd >= 0 {
-		_ = unix.Shutdown(int(t.fd), unix.SHUT_WR)
+		t.shutDown(unix.SHUT_WR)
 	}
+}
+
+// shutDown needs t.mu.
+func (t *fdTransport) shutDown(how int) {
+	if t.tls != nil {
+		t.tls.sayGoodbye(int(t.fd))
+	}
+	_ = unix.Shutdown(int(t.fd), how)
 }
 
 // close makes the socket readable for good, so that the loop comes by and ends it.
@@ -209,8 +255,10 @@ func (t *fdTransport) close(abort bool) {
 	t.closing = true
 	if abort && unreceived(int(t.fd)) > 0 {
 		_ = unix.SetsockoptLinger(int(t.fd), unix.SOL_SOCKET, unix.SO_LINGER, &unix.Linger{Onoff: 1})
+		_ = unix.Shutdown(int(t.fd), unix.SHUT_RDWR)
+	} else {
+		t.shutDown(unix.SHUT_RDWR)
 	}
-	_ = unix.Shutdown(int(t.fd), unix.SHUT_RDWR)
 	t.watch()
 }
 

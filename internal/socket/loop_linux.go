@@ -30,13 +30,15 @@ type loop struct {
 	polled [256]unix.EpollEvent
 	events [256]ready
 	buffer []byte
-	ahead  [servedTogether * smallRead]byte
+	plain  []byte // what TLS makes of buffer; nil before the first need
+	ahead  []byte
 	vector outbox.Vector
 }
 
 const (
 	servedTogether = 16
 	smallRead      = 4 << 10
+	largeRead      = 32 << 10
 )
 
 // ready is a socket that epoll has reported.
@@ -65,7 +67,8 @@ func newLoop(ls *loops, outboxes *outbox.Group) (*loop, error) {
 		outboxes: outboxes,
 		epoll:    epoll,
 		file:     file,
-		buffer:   make([]byte, max(outboxes.BurstSize(), 4<<10)),
+		buffer:   make([]byte, max(outboxes.BurstSize(), smallRead)),
+		ahead:    make([]byte, max(outboxes.BurstSize(), servedTogether*smallRead)),
 	}, nil
 }
 
@@ -102,7 +105,7 @@ func (l *loop) turn() bool {
 	l.outboxes.Cork()
 	sockets, bytes := 0, 0 // served since the last flush
 	for few := range slices.Chunk(events, servedTogether) {
-		l.loops.readAhead(few, l.ahead[:])
+		l.loops.readAhead(few, l.ahead, min(len(l.buffer), largeRead))
 		for i := range few {
 			sockets, bytes = sockets+1, bytes+few[i].transport.serve(&few[i])
 			if l.flushIsDue(sockets, bytes) {
@@ -133,4 +136,11 @@ func (l *loop) remove(t *fdTransport) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	l.transports.Delete(t.fd)
+}
+
+func (l *loop) plainBuffer() []byte {
+	if l.plain == nil {
+		l.plain = make([]byte, 0, len(l.buffer)+mostHeldByTLS)
+	}
+	return l.plain
 }

@@ -65,7 +65,7 @@ func socketPairs(t *testing.T, count int) (near, peers []net.Conn) {
 }
 
 // serve answers messages until the test ends. It calls handle, if given, before each echo.
-func serve(t *testing.T, near []net.Conn, handle func(*Conn)) {
+func serve(t *testing.T, near []net.Conn, handle func(*Conn)) (conns []*Conn) {
 	t.Helper()
 	server := NewServer(Config{Outboxes: outbox.NewGroup(1<<20, 1<<30, func() {}), Ping: time.Hour})
 	t.Cleanup(server.Close)
@@ -74,12 +74,14 @@ func serve(t *testing.T, near []net.Conn, handle func(*Conn)) {
 		closed := make(chan struct{})
 		c.handler = echo{c, handle, closed}
 		c.outbox.Init(server.config.Outboxes)
-		c.attach(server.newTransport(c, raw))
+		c.serve(raw, nil)
 		t.Cleanup(func() {
 			c.Drop()
 			<-closed
 		})
+		conns = append(conns, c)
 	}
+	return conns
 }
 
 func TestSocketsThatAreServedTogetherKeepTheirOwnBytes(t *testing.T) {

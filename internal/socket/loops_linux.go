@@ -1,6 +1,7 @@
 package socket
 
 import (
+	"crypto/tls"
 	"net"
 	"runtime"
 	"sync"
@@ -25,25 +26,38 @@ func (ls *loops) init(outboxes *outbox.Group) {
 	outboxes.FlushWith(ls.flush)
 }
 
-// adopt moves a plain socket to a loop. It returns nil, with raw untouched, for any
-// other connection or if the system has no room.
-func (ls *loops) adopt(c *Conn, raw net.Conn) transport {
+// adopt moves a socket that is plain or [UnderTLS] to a loop, and returns the input that TLS had read already.
+// It returns nil, with raw untouched, for any other connection or if the system has no room.
+func (ls *loops) adopt(c *Conn, raw net.Conn) (_ transport, early []byte) {
+	var under *underTLS
+	secure, isTLS := raw.(*tls.Conn)
+	if isTLS {
+		if under, _ = secure.NetConn().(*underTLS); under != nil {
+			raw = under.Conn
+		}
+	}
 	switch raw.(type) {
 	case *net.TCPConn, *net.UnixConn:
 	default:
-		return nil
+		return nil, nil
 	}
-	loop := ls.next(c.server.config.Outboxes)
+	outboxes := c.server.config.Outboxes
+	loop := ls.next(outboxes)
 	if loop == nil {
-		return nil
+		return nil, nil
 	}
 	fd, err := duplicate(raw)
 	if err != nil {
-		return nil
+		return nil, nil
 	}
 	_ = raw.Close() // takes the socket out of the runtime's poller
 	c.direct = fdTransport{conn: c, loop: loop, fd: int32(fd)}
-	return &c.direct
+	if isTLS {
+		c.direct.tls = &tlsLayer{tls: secure, outboxes: outboxes}
+		under.Conn = c.direct.tls
+		early = c.direct.decrypt(nil, nil)
+	}
+	return &c.direct, early
 }
 
 func (ls *loops) next(outboxes *outbox.Group) *loop {

@@ -15,7 +15,7 @@ type fdTransport struct{}
 
 func (*loops) init(*outbox.Group) {}
 
-func (*loops) adopt(*Conn, net.Conn) transport { return nil }
+func (*loops) adopt(*Conn, net.Conn) (transport, []byte) { return nil, nil }
 
 func (*loops) stop() {}
 

@@ -75,9 +75,9 @@ func (p *parser) frames(data []byte, to receiver, pool *bufpool.Pool) (rest []by
 	var h ws.Header
 	for len(data) > 0 {
 		headerSize, bad := parseHeader(data, &h)
-		needed := headerSize
+		needed, whole := headerSize, false
 		if bad == nil && len(data) >= headerSize {
-			if !p.isWholeMessage(&h) {
+			if whole = p.isWholeMessage(&h); !whole {
 				bad = p.check(&h)
 			}
 			needed += int(h.Length)
@@ -92,8 +92,17 @@ func (p *parser) frames(data []byte, to receiver, pool *bufpool.Pool) (rest []by
 
 		payload := data[headerSize:needed:needed]
 		data = data[needed:]
+		if whole && h.OpCode == ws.OpText {
+			if !unmaskText(payload, h.Mask) {
+				return nil, false, errBadText
+			}
+			to.message(payload, false)
+			continue
+		}
 		ws.Cipher(payload, h.Mask, 0)
 		switch {
+		case whole:
+			to.message(payload, true)
 		case h.OpCode.IsControl():
 			if !to.control(h.OpCode, payload) {
 				return nil, false, nil

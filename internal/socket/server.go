@@ -1,7 +1,7 @@
 // Package socket is the server side of WebSocket (RFC 6455), with its compression (RFC 7692). It knows no topics.
 //
-// A plain connection on Linux is served by an epoll loop, and has neither a
-// goroutine nor a buffer while it is idle. Any other has a goroutine that reads.
+// On Linux, a connection that is plain or [UnderTLS] is served by an epoll loop, and has neither a
+// goroutine nor a buffer of this package's while it is idle. Any other has a goroutine that reads.
 // Both read many frames at a time and write through an [outbox.Outbox].
 package socket
 
@@ -69,9 +69,14 @@ type transport interface {
 	hasUnread() bool
 }
 
-func (s *Server) newTransport(c *Conn, raw net.Conn) transport {
-	if t := s.loops.adopt(c, raw); t != nil {
-		return t
+// newTransport also returns any input that it had to take from raw.
+func (s *Server) newTransport(c *Conn, raw net.Conn) (transport, []byte) {
+	var early []byte
+	if replay, ok := raw.(interface{ Unwrap() (net.Conn, []byte) }); ok {
+		raw, early = replay.Unwrap()
 	}
-	return newNetTransport(c, raw)
+	if t, more := s.loops.adopt(c, raw); t != nil {
+		return t, append(early, more...)
+	}
+	return newNetTransport(c, raw), early
 }

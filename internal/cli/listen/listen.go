@@ -13,9 +13,8 @@ import (
 	"time"
 )
 
-// Listener is an open listening socket. Without TLS, the connections that it
-// accepts are bare [*net.TCPConn] or [*net.UnixConn] values, which the broker
-// can hand to its event loop.
+// Listener is an open listening socket. The connections that it accepts
+// are of the kinds that the broker can hand to its event loops.
 type Listener struct {
 	net.Listener
 

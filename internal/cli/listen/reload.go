@@ -4,6 +4,8 @@ import (
 	"crypto/tls"
 	"net"
 	"sync/atomic"
+
+	"github.com/hermod-broker/hermod/internal/socket"
 )
 
 // Reload reads the listener's TLS files again, for the connections that come from now
@@ -29,8 +31,8 @@ type tlsListener struct {
 	config   atomic.Pointer[tls.Config]
 }
 
-func newTLSListener(socket net.Listener, settings *tlsSettings, config *tls.Config) *tlsListener {
-	l := &tlsListener{Listener: socket, settings: settings}
+func newTLSListener(plain net.Listener, settings *tlsSettings, config *tls.Config) *tlsListener {
+	l := &tlsListener{Listener: plain, settings: settings}
 	l.config.Store(config)
 	return l
 }
@@ -40,5 +42,5 @@ func (l *tlsListener) Accept() (net.Conn, error) {
 	if err != nil {
 		return nil, err
 	}
-	return tls.Server(conn, l.config.Load()), nil
+	return tls.Server(socket.UnderTLS(conn), l.config.Load()), nil
 }

@@ -60,14 +60,17 @@ func (c *conn) Message(body []byte, isBinary bool) {
 	if c.send == nil {
 		return
 	}
-	pass := c.Session.Send
+	var err error
 	if c.send.Route.Joins {
-		pass = c.Subscribe
+		err = c.Subscribe(c.send, body, isBinary)
+	} else {
+		err = c.Session.Send(c.send, body, isBinary)
 	}
-	switch err := pass(c.send, body, isBinary); {
+	switch {
+	case err == nil:
 	case errors.Is(err, hub.ErrShuttingDown): // the hub closes the socket, after what it is due
 		c.Hub.CountRefusal(wire.Unavailable)
-	case err != nil:
+	default:
 		c.Notify(wire.Failure(c.send.Reply, err))
 	}
 }
