@@ -20,6 +20,7 @@ const module = "github.com/hermod-broker/hermod"
 var layers = []struct{ folder, imports string }{
 	{"cmd", "internal/cli"},
 	{"internal/cli/load", "internal/util/"}, // it checks the broker with none of the broker's code
+	{"internal/cli/express", ""},
 	{"internal/cli", ". auth auth/ backend/link client internal/engine internal/socket internal/server/admin internal/server/origin internal/wire internal/util/"},
 	{"internal/engine", "backend backend/jetstream backend/memory internal/data/ internal/wire internal/util/"},
 	{".", "auth backend backend/memory internal/server internal/server/ internal/door/local internal/data/mirror internal/node internal/hub internal/wire internal/util/"},
@@ -46,7 +47,7 @@ var layers = []struct{ folder, imports string }{
 	{"internal/util/pemfile", "internal/util/textfile"},
 	{"internal/util/*", ""},
 
-	{"bench", "internal/cli/load"},
+	{"bench", "internal/cli/load internal/socket/uring internal/data/window/arena"},
 	{"internal/dev", ". backend backend/ internal/engine internal/socket"},
 	{"chaos", ""},
 	{"soak", ""},

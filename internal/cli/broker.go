@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"log/slog"
-	"net/http"
 	"os"
 	"os/signal"
 	"strconv"
@@ -14,6 +13,7 @@ import (
 	"github.com/alecthomas/kong"
 
 	"github.com/hermod-broker/hermod"
+	"github.com/hermod-broker/hermod/internal/cli/express"
 	"github.com/hermod-broker/hermod/internal/engine"
 	"github.com/hermod-broker/hermod/internal/util/instance"
 	"github.com/hermod-broker/hermod/internal/util/limit"
@@ -172,7 +172,7 @@ func drain(broker *hermod.Broker, delay time.Duration, hurry <-chan os.Signal, l
 
 // shutDown lets the broker drain until grace is over or another signal comes.
 // The listeners stay open meanwhile, so that a load balancer sees /readyz fail.
-func shutDown(broker *hermod.Broker, server *http.Server, grace time.Duration, hurry <-chan os.Signal, log *slog.Logger) {
+func shutDown(broker *hermod.Broker, server *express.Lane, grace time.Duration, hurry <-chan os.Signal, log *slog.Logger) {
 	ctx, cancel := graceContext(grace, hurry)
 	defer cancel()
 	if broker.Shutdown(ctx) != nil {

@@ -14,6 +14,7 @@ import (
 	"github.com/prometheus/client_golang/prometheus/collectors"
 	"golang.org/x/time/rate"
 
+	"github.com/hermod-broker/hermod/internal/cli/express"
 	"github.com/hermod-broker/hermod/internal/cli/listen"
 	"github.com/hermod-broker/hermod/internal/server/admin"
 	"github.com/hermod-broker/hermod/internal/socket"
@@ -34,11 +35,11 @@ const (
 
 // newServer sets no time-out for a whole request or response, since that would
 // cut event streams. The broker sets its own.
-func newServer(broker http.Handler, keepAlive time.Duration, logger *slog.Logger) *http.Server {
+func newServer(broker http.Handler, keepAlive time.Duration, logger *slog.Logger) *express.Lane {
 	process := prometheus.NewRegistry()
 	process.MustRegister(collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))
 	base := socket.WithStreams(admin.WithGatherer(context.Background(), process))
-	return &http.Server{
+	return express.New(&http.Server{
 		BaseContext:                  func(net.Listener) context.Context { return base },
 		Handler:                      broker,
 		DisableGeneralOptionsHandler: true,
@@ -47,11 +48,20 @@ func newServer(broker http.Handler, keepAlive time.Duration, logger *slog.Logger
 		MaxHeaderBytes:               maxHeaderBytes,
 		HTTP2:                        &http.HTTP2Config{MaxConcurrentStreams: mostStreams, WriteByteTimeout: time.Minute},
 		ErrorLog:                     log.New(serverLog{logger, &rate.Sometimes{Interval: time.Minute}}, "", 0),
+	}, isBrief)
+}
+
+// isBrief picks the handshakes, and the sends that wait only for the back end.
+func isBrief(r *http.Request) bool {
+	if r.Method != http.MethodPost && r.Method != http.MethodPut {
+		return socket.IsHandshake(r) && r.ContentLength == 0
 	}
+	route, _, _ := strings.Cut(r.RequestURI[1:], "/")
+	return route == "pub" || route == "bus" || route == "push" || route == "set"
 }
 
 // serveAll serves each listener. The channel tells of any that stops.
-func serveAll(server *http.Server, listeners []*listen.Listener) <-chan error {
+func serveAll(server *express.Lane, listeners []*listen.Listener) <-chan error {
 	failed := make(chan error, len(listeners))
 	for _, l := range listeners {
 		go func() { failed <- fmt.Errorf("serving %s: %w", l.Addr(), server.Serve(l)) }()
@@ -59,12 +69,10 @@ func serveAll(server *http.Server, listeners []*listen.Listener) <-chan error {
 	return failed
 }
 
-func stopServing(ctx context.Context, server *http.Server) {
+func stopServing(ctx context.Context, server *express.Lane) {
 	ctx, cancel := context.WithTimeout(ctx, lastResponses)
 	defer cancel()
-	if server.Shutdown(ctx) != nil {
-		server.Close()
-	}
+	server.Shutdown(ctx)
 }
 
 // serverLog takes in net/http's log. What any client can cause at will, such

@@ -62,10 +62,12 @@ func TestSlowClientsAreDropped(t *testing.T) {
 	for name, c := range map[string]struct {
 		tls          *tls.Config
 		first, drips string
-		want         time.Duration
+		late, want   time.Duration
 	}{
 		"silent":             {want: headerTimeout},
 		"trickled headers":   {first: "GET / HTTP/1.1\r\n", drips: "A: b\r\n", want: headerTimeout},
+		"late headers":       {late: headerTimeout - time.Second, first: "GET / HTTP/1.1\r\n", drips: "A: b\r\n", want: headerTimeout},
+		"idle after a send":  {first: "POST /pub/a HTTP/1.1\r\nHost: localhost\r\n\r\n", want: testKeepAlive},
 		"trickled handshake": {tls: &tls.Config{}, first: "\x16\x03\x01\x10\x00", drips: "\x01", want: headerTimeout},
 		"idle":               {first: "GET / HTTP/1.1\r\nHost: localhost\r\n\r\n", want: testKeepAlive},
 	} {
@@ -75,6 +77,7 @@ func TestSlowClientsAreDropped(t *testing.T) {
 				start := time.Now()
 				var sender sync.WaitGroup
 				sender.Go(func() {
+					time.Sleep(c.late)
 					for text := c.first; text != "" && time.Since(start) < time.Minute; text = c.drips {
 						_, _ = io.WriteString(conn, text) // fails once the client is dropped
 						time.Sleep(700 * time.Millisecond)
@@ -131,11 +134,13 @@ func TestStreamsHaveNoTimeLimit(t *testing.T) {
 }
 
 func TestPanicsAreLoggedAsErrors(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
-		conn, log := pipeTo(t, func(http.ResponseWriter, *http.Request) { panic("out of tea") }, nil)
-		if _, err := exchange(t, conn, "GET /"); err == nil {
-			t.Error("the request was answered")
-		}
-		wantContains(t, log.String(), "level=ERROR", "out of tea")
-	})
+	for _, line := range []string{"GET /", "POST /pub/a"} {
+		synctest.Test(t, func(t *testing.T) {
+			conn, log := pipeTo(t, func(http.ResponseWriter, *http.Request) { panic("out of tea") }, nil)
+			if _, err := exchange(t, conn, line); err == nil {
+				t.Error("the request was answered")
+			}
+			wantContains(t, log.String(), "level=ERROR", "out of tea")
+		})
+	}
 }
