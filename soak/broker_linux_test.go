@@ -4,8 +4,10 @@ import (
 	"context"
 	"fmt"
 	"io"
+	"io/fs"
 	"net/http"
 	"os"
+	"path/filepath"
 	"strconv"
 	"strings"
 	"syscall"
@@ -37,7 +39,7 @@ const (
 type broker struct {
 	*binary.Process
 	run        *run
-	name       string
+	name, home string
 	maxClients int
 	idle       usage // before any client came
 	samples    []usage
@@ -58,10 +60,10 @@ func (r *run) startBrokers() {
 }
 
 func (r *run) startBroker(name string, share float64, args ...string) *broker {
-	b := &broker{run: r, name: name, maxClients: int(1.25*share*float64(*connections)) + 200}
+	b := &broker{run: r, name: name, home: r.t.TempDir(), maxClients: int(1.25*share*float64(*connections)) + 200}
 	for flag, value := range map[string]any{
 		"jwt-secret": secret, "link-secret": secret, "admin-key": adminKey,
-		"retain": r.retain, "retain-bytes": retainBytes, "ping": r.ping, "keep-alive": keepAlive, "clients": b.maxClients,
+		"retain": r.retain, "retain-bytes": retainBytes, "ping": r.ping, "keep-alive": keepAlive, "linger": r.life / 4, "home": b.home, "clients": b.maxClients,
 		"max-message": maxMessage, "max-subscriptions": maxSubscriptions, "max-rate": maxRate,
 		"max-pending": maxPending, "max-pending-total": maxPendingTotal,
 	} {
@@ -76,13 +78,14 @@ func (r *run) startBroker(name string, share float64, args ...string) *broker {
 	return b
 }
 
-// usage is what a broker takes at one moment. Memory is in MiB.
+// usage is what a broker takes at one moment. Memory and the disk are in MiB.
 type usage struct {
-	connections, resident, window, goroutines, descriptors, cpu float64
+	connections, members, resident, window, goroutines, descriptors, disk, cpu float64
 }
 
 func (u usage) String() string {
-	return fmt.Sprintf("%.0f connections, %.0f MiB, %.0f goroutines, %.0f descriptors", u.connections, u.resident, u.goroutines, u.descriptors)
+	return fmt.Sprintf("%.0f connections, %.0f MiB, %.0f goroutines, %.0f descriptors, %.1f MiB on disk",
+		u.connections, u.resident, u.goroutines, u.descriptors, u.disk)
 }
 
 func (b *broker) record() { b.samples = append(b.samples, b.measure()) }
@@ -102,9 +105,19 @@ func (b *broker) measure() usage {
 	}
 	return usage{
 		connections: m["hermod_connections"], resident: m["process_resident_memory_bytes"] / (1 << 20),
-		window:     m["hermod_window_bytes"] / (1 << 20),
+		window: m["hermod_window_bytes"] / (1 << 20), members: m["hermod_presence_members"], disk: b.disk(),
 		goroutines: m["go_goroutines"], descriptors: m["process_open_fds"], cpu: m["process_cpu_seconds_total"],
 	}
+}
+
+func (b *broker) disk() (mib float64) {
+	_ = filepath.Walk(b.home, func(_ string, info fs.FileInfo, err error) error {
+		if err == nil { // or else the broker has just removed it
+			mib += float64(info.Size()) / (1 << 20)
+		}
+		return nil
+	})
+	return mib
 }
 
 // peak is the kernel's high-water mark of resident memory, which misses no burst between samples.

@@ -98,3 +98,41 @@ func (c *client) leave(conn *conn, door string, cleanly bool) error {
 	c.tally.count(door + ": left cleanly")
 	return conn.part(ignore)
 }
+
+// follow hands envelopes to handle until that reports true, which must be within the patience.
+func (c *client) follow(conn *conn, what string, handle func(envelope) bool) error {
+	err := c.read(conn, time.Now().Add(patience), handle)
+	if errors.Is(err, errQuiet) {
+		return fmt.Errorf("%s: %w", what, err)
+	}
+	return err
+}
+
+// idle hands envelopes to handle for about that long.
+func (c *client) idle(conn *conn, d time.Duration, handle func(envelope)) error {
+	err := c.read(conn, time.Now().Add(c.about(d)), func(e envelope) bool {
+		handle(e)
+		return false
+	})
+	if errors.Is(err, errQuiet) {
+		return nil
+	}
+	return err
+}
+
+// read fails the run on any error but those of a full queue, and of a worker that is too late.
+func (c *client) read(conn *conn, deadline time.Time, handle func(envelope) bool) error {
+	for {
+		message, err := conn.receive(deadline)
+		switch e := parseEnvelope(message); {
+		case err != nil:
+			return err
+		case e.isUnavailable():
+			return errUnavailable
+		case e.is("error") && e.Get("code") != "not_found" && e.Get("code") != "queue_full":
+			c.fail("%s got %.200q", c.name, message)
+		case handle(e):
+			return nil
+		}
+	}
+}

@@ -1,13 +1,13 @@
 // Package soak holds the test that keeps a real hub and edge busy with clients that come,
-// go, stall, resume, send garbage and run into every limit.
+// go, stall, resume, send garbage and run into every limit. They have tokens, and use all six patterns.
 //
 // An ordinary `go test` runs it for seconds with few clients, and `make soak` at full
 // size. It needs Linux.
 //
 // # What makes it fail
 //
-// The soak fails on a silent gap, a repeat, a reordering, a lost job, a panic or an exit, and if any of the
-// clients' behaviours never happened. Memory, goroutines and descriptors must stay flat, within 10% and a small
+// The soak fails on a silent gap, a repeat, a reordering, a lost job, a stale value, a member too many, a wrong reply,
+// a panic or an exit, and if any of the clients' behaviours never happened. Memory, goroutines, descriptors and the disk must stay flat, within 10% and a small
 // constant, and fall back once the clients leave. A broker whose peak resident memory passes MEMORY, 512 MiB by
 // default, is killed.
 //

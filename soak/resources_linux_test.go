@@ -1,6 +1,7 @@
 package soak
 
 import (
+	"cmp"
 	"runtime"
 	"slices"
 	"strings"
@@ -15,7 +16,7 @@ func (r *run) judgeResources() {
 	var open float64
 	for _, b := range r.brokers() {
 		third := len(b.samples) / 3
-		middle, last := median(b.samples[third:2*third]), median(b.samples[2*third:])
+		middle, last := typical(b.samples[third:2*third]), typical(b.samples[2*third:])
 		var end usage
 		settled := r.eventually(func() bool { end = b.measure(); return b.isIdle(end) })
 		r.t.Logf("the %s, whose peak was %.0f MiB:\nat the start:  %v\nmiddle third:  %v\nlast third:    %v\nafterwards:    %v",
@@ -40,6 +41,7 @@ func (r *run) judgeResources() {
 // isFlat allows for the clients' chance, and for the collector's.
 func isFlat(middle, last usage) bool {
 	return last.resident <= 1.1*middle.resident+8 &&
+		last.disk <= 1.1*middle.disk+8 &&
 		last.goroutines <= 1.1*middle.goroutines+50 &&
 		last.descriptors-last.connections <= 1.1*(middle.descriptors-middle.connections)+50
 }
@@ -49,13 +51,14 @@ func isFlat(middle, last usage) bool {
 // event loop and each core's ring, which are made when they are first needed.
 func (b *broker) isIdle(now usage) bool {
 	kept := 32 + float64(b.maxClients)*6/1024
-	return now.connections == b.idle.connections &&
+	return now.connections == b.idle.connections && now.members == 0 &&
 		now.goroutines <= b.idle.goroutines+3 &&
 		now.descriptors <= b.idle.descriptors+2+float64(runtime.GOMAXPROCS(0)) &&
 		(*duration < steadyAfter || now.window == 0 && now.resident <= b.idle.resident+kept)
 }
 
-func median(samples []usage) usage {
+// typical has the medians, but the peak of the disk, which fills and is trimmed in turn.
+func typical(samples []usage) usage {
 	of := func(field func(usage) float64) float64 {
 		var values []float64
 		for _, u := range samples {
@@ -71,5 +74,6 @@ func median(samples []usage) usage {
 		resident:    of(func(u usage) float64 { return u.resident }),
 		goroutines:  of(func(u usage) float64 { return u.goroutines }),
 		descriptors: of(func(u usage) float64 { return u.descriptors }),
+		disk:        slices.MaxFunc(append([]usage{{}}, samples...), func(a, b usage) int { return cmp.Compare(a.disk, b.disk) }).disk,
 	}
 }

@@ -75,6 +75,7 @@ const (
 	// floodToFill is how many of its messages fill a reader's outbox and the kernel's buffers.
 	floodToFill = (maxPending + 512<<10) / maxMessage
 
+	kindsOfRoom      = 9
 	receiversPerRoom = 18
 	// openPerRoom is how many of a room's clients have a socket or a stream at a time.
 	openPerRoom = 18
@@ -86,20 +87,28 @@ func (r *run) populate() {
 	flood := &room{sendPath: "/pub/" + floodTopic, receivePath: "/sub/" + floodTopic, flooded: true}
 	r.startSenders(flood, floodInterval)
 	r.startSubscribers(flood, len(receivingDoors))
-	for i := range max(*connections/openPerRoom, 6) {
+	for i := range max(*connections/openPerRoom, kindsOfRoom) {
 		m, topic := new(room), "room"+strconv.Itoa(i)
-		switch i % 6 {
+		switch i % kindsOfRoom {
 		case 0, 1, 2:
 			m.sendPath, m.receivePath = "/pub/"+topic+"/below", "/sub/"+topic
 			r.startSubscribers(m, receiversPerRoom)
 		case 3:
 			m.sendPath, m.receivePath = "/bus/"+topic, "/bus/"+topic
 			r.startSubscribers(m, receiversPerRoom)
-		default:
+		case 4, 5:
 			m.sendPath, m.receivePath = "/push/"+topic, "/pull/"+topic
-			r.startWorkers(m, i%6 == 4)
+			r.startWorkers(m, i%kindsOfRoom == 4)
+		case 6:
+			r.startValues(topic)
+		case 7:
+			r.startMembers(topic)
+		default:
+			r.startCalls(topic)
 		}
-		r.startSenders(m, r.life/15)
+		if m.sendPath != "" {
+			r.startSenders(m, r.life/15)
+		}
 	}
 }
 
