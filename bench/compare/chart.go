@@ -26,7 +26,7 @@ const (
 // returns nil if there are none.
 func chart(list []outcome) []byte {
 	list = slices.DeleteFunc(slices.Clone(list), func(o outcome) bool {
-		return o.failed || o.reference.server.isHermod() || o.reference.server == ceiling || !(o.ratio() > 0) || math.IsInf(o.ratio(), 0)
+		return o.failed || o.reference.server.isHermod() || o.reference.server == ceiling || o.reference.server == keeper || !(o.ratio() > 0) || math.IsInf(o.ratio(), 0)
 	})
 	if len(list) == 0 {
 		return nil

@@ -39,8 +39,8 @@ type bench struct {
 
 func main() {
 	log.SetFlags(0)
-	if len(os.Args) == 3 && os.Args[1] == ceilingCommand {
-		log.Fatal(serveCeiling(os.Args[2]))
+	if len(os.Args) == 3 && (os.Args[1] == ceilingCommand || os.Args[1] == keeperCommand) {
+		log.Fatal(serveCeiling(os.Args[2], os.Args[1] == keeperCommand))
 	}
 	var b bench
 	flag.StringVar(&b.pattern, "rows", "", "run the rows that match this `regexp` (default all but ^growth/)")

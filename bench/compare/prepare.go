@@ -21,6 +21,7 @@ func (b *bench) prepare(ctx context.Context, rows []row) (setting string, err er
 	if ceiling.program, err = os.Executable(); err != nil {
 		return "", err
 	}
+	keeper.program = ceiling.program
 	for _, r := range rows {
 		if err := r.subject.scenario.Check(); err != nil && r.subject.room == nil && r.subject.http == nil {
 			return "", fmt.Errorf("%s: %w", r.name, err)

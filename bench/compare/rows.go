@@ -60,7 +60,8 @@ var groups = map[string]group{
 	"uws":        {"uWebSockets, against /pub and /sub", uws, load.Bare{}, load.Bare{}},
 	"nats":       {"NATS, against /multi", nats, load.Multi{}, natsProtocol{}},
 	"centrifugo": {"Centrifugo with history, against /multi?meta=1", centrifugo, load.Multi{Meta: true}, centrifugoProtocol{}},
-	"ceiling":    {"A server that only calls send(), against /pub and /sub", ceiling, load.Bare{}, load.Bare{}},
+	"ceiling":    {"A server that only relays, against /pub and /sub", ceiling, load.Bare{}, load.Bare{}},
+	"keeper":     {"A server that only relays and copies into 256 MiB, against /pub and /sub", keeper, load.Bare{}, load.Bare{}},
 	"edge":       {"A lone broker, against an edge", hermod, load.Bare{}, load.Bare{}},
 	"sse":        {"Hermod's WebSockets, against its event streams", hermod, load.Events{}, load.Bare{}},
 }
@@ -101,7 +102,12 @@ func comparisons() (rows []row) {
 	add("centrifugo/pairs:16", 5)
 	add("centrifugo/resume", 4)
 	add("centrifugo/fanout:32,tls", 1.5)
-	add("ceiling/fanout:1", 0)
+	for _, scenario := range []string{"fanout:1", "fanout:32", "pairs:1", "pairs:16", "pipe"} {
+		add("ceiling/"+scenario, 0)
+	}
+	for _, size := range []string{"500B", "2kB", "8kB"} {
+		add("keeper/pairs:4,"+size+",cold", 0)
+	}
 	add("edge/fanout:32", 0.7)
 	add("sse/fanout:1", 0.9)
 	add("sse/fanout:32", 0.9)
@@ -113,7 +119,7 @@ func parseRow(name string, target float64) (row, error) {
 	groupName, options, _ := strings.Cut(name, "/")
 	g, ok := groups[groupName]
 	if !ok {
-		return row{}, fmt.Errorf("%s: a row starts with uws/, nats/, centrifugo/, ceiling/, edge/ or sse/", name)
+		return row{}, fmt.Errorf("%s: a row starts with uws/, nats/, centrifugo/, ceiling/, keeper/, edge/ or sse/", name)
 	}
 	words := strings.Split(options, ",")
 	scenario, err := load.Parse(words[0])
