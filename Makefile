@@ -11,14 +11,22 @@ VENV := bin/venv
 NEW_PYTHON := python3 -c 'import sys; sys.exit(sys.version_info < (3, 11))' 2>/dev/null
 HAVE_PYTHON := $(shell $(NEW_PYTHON) && echo yes || command -v micromamba)
 
-.PHONY: test test-go test-modes test-js test-python python team chaos soak fuzz bench bench-growth build dist packages lint cross nginx strace fmt clean
+.PHONY: test quick test-go test-modes test-js test-python python team chaos soak fuzz bench bench-growth build dist packages lint cross nginx strace fmt clean
 
 # Everything that CI checks.
 test: test-go test-js test-python
 
+# For the daily loop: the Go linter, and the Go tests that need neither a cluster nor another language, without the race detector.
+SLOW := /(chaos|conformance|backend/jetstream.*|internal/(cli|engine|dev/doctest|dev/release))$$
+quick: lint
+	go test -count=1 -p 4 -parallel 8 $$(go list ./... | grep -Ev '$(SLOW)')
+
+# The race detector leaves out the NATS server and its compression, in which it would spend most of the tests' time.
+RACE := -race $(foreach module,nats-io/nats-server klauspost minio,-gcflags=github.com/$(module)/...=-race=false)
+
 # -count=1, since the test cache cannot see into the binary that some tests build.
 test-go: lint cross nginx strace packages python
-	PATH="$$PATH:$(CURDIR)/$(dir $(NGINX))" go test -race -count=1 -p 3 -timeout 30m ./...
+	PATH="$$PATH:$(CURDIR)/$(dir $(NGINX))" go test $(RACE) -count=1 -p 3 -timeout 30m ./...
 	@[ "$$(id -u)" = 0 ] || echo 'SKIPPED: the tests on a full disk. They need the right to mount one.'
 	@$(MAKE) --no-print-directory test-modes
 
@@ -26,8 +34,8 @@ test-go: lint cross nginx strace packages python
 test-modes:
 	go test -count=1 -timeout 15m -parallel 8 ./e2e -mode data
 	go test -count=1 -timeout 15m -parallel 8 ./e2e -mode cluster
-	go test -count=1 -timeout 15m -parallel 8 -race ./e2e -mode nats
-	go test -count=1 -timeout 15m -parallel 8 -race ./e2e -mode link
+	go test -count=1 -timeout 15m -parallel 8 $(RACE) ./e2e -mode nats
+	go test -count=1 -timeout 15m -parallel 8 $(RACE) ./e2e -mode link
 
 # Where there is no nginx, Debian's package is unpacked into ./bin: installing it would
 # start a server on port 80. Only stale package lists need root, or sudo with no password.
