@@ -122,8 +122,10 @@ func (c *conn) request(w *workspace, n int) (_ *http.Request, read int) {
 	if n < size {
 		_ = c.socket.SetReadDeadline(time.Now().Add(bodyWait))
 	}
-	for more := 0; n < size && err == nil; n += more {
+	for n < size && err == nil {
+		var more int
 		more, err = c.socket.Read(w.input[n:])
+		n += more
 	}
 	if n != size {
 		return nil, n
