@@ -162,6 +162,7 @@ func (t *fdTransport) write(v *outbox.Vector, inLoop bool) {
 // sent is the outcome of a write.
 type sent struct {
 	bytes  int
+	begun  int  // those that TLS has encrypted, and the socket has not taken whole
 	full   bool // the socket took less than all
 	broken bool
 }
@@ -194,12 +195,16 @@ func (t *fdTransport) count(pieces [][]byte, n int, err error) sent {
 	outcome := sent{bytes: n, full: n < size, broken: err != nil && !errors.Is(err, unix.EAGAIN)}
 	if t.tls != nil {
 		outcome.bytes = t.tls.sent(n)
+		outcome.begun = t.tls.owed
 	}
 	return outcome
 }
 
 // afterWrite tells the outbox of a write, and reports whether to write again now.
 func (t *fdTransport) afterWrite(outcome sent, last bool) (more bool) {
+	if outcome.begun > 0 {
+		t.conn.outbox.Began(outcome.begun)
+	}
 	state := t.conn.outbox.Wrote(outcome.bytes)
 	if outcome.broken { // the peer is gone, but what it sent is still to be read
 		t.conn.outbox.Abandon()

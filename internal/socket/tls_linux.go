@@ -124,16 +124,12 @@ func wholePieces(pieces [][]byte) (n, size int) {
 	return n, size
 }
 
-// sent turns the bytes that the kernel took into those to tell the outbox of. What is encrypted can no longer be
-// recalled, so all of it counts at once, but for a last byte that keeps the outbox busy until the kernel has the rest.
+// sent turns the bytes that the kernel took into those to tell the outbox of. None counts before the kernel has all of a seal.
 func (l *tlsLayer) sent(bytes int) (plain int) {
-	if l.unsent[0] = l.unsent[0][bytes:]; len(l.unsent[0]) > 0 {
-		plain = max(l.owed-1, 0)
-	} else {
-		plain = l.owed
+	if l.unsent[0] = l.unsent[0][bytes:]; len(l.unsent[0]) == 0 {
+		plain, l.owed = l.owed, 0
 		l.dropOutput()
 	}
-	l.owed -= plain
 	return plain
 }
 

@@ -4,11 +4,13 @@ import (
 	"bytes"
 	"crypto/tls"
 	"errors"
+	"fmt"
 	"io"
 	"math/rand/v2"
 	"net"
 	"net/http/httptest"
 	"slices"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -187,5 +189,60 @@ func TestTheEndOfTLSWaitsForAPausedHandler(t *testing.T) {
 			c.Pause(false)
 			<-closed
 		}
+	}
+}
+
+// fate is a receipt that is nil until it is told.
+type fate struct{ written atomic.Pointer[bool] }
+
+func (f *fate) Done(written bool) { f.written.Store(&written) }
+
+// offerJobs queues more than the kernel takes for a peer that does not read, and waits until it takes no more.
+func offerJobs(t *testing.T, c *Conn, peer net.Conn) (fates []*fate) {
+	t.Helper()
+	check(t, tapOf(peer).Conn.(*net.TCPConn).SetReadBuffer(64<<10))
+	outboxes := c.server.config.Outboxes
+	outboxes.Cork()
+	for n := range 1000 {
+		b, f := outboxes.NewBuffer(1024), new(fate)
+		b.Bytes, b.Receipt = append(b.Bytes, frame(ws.OpText, fmt.Appendf(nil, "%1000d", n))...), f
+		if !c.outbox.Offer(b) {
+			t.Fatal("the outbox is full")
+		}
+		outboxes.Recycle(b)
+		fates = append(fates, f)
+	}
+	outboxes.Uncork()
+	for c.direct.loop.turn() {
+	}
+	return fates
+}
+
+func TestOverTLSAJobCountsAsWrittenOnlyOnceTheKernelHasIt(t *testing.T) {
+	near, peers := tlsPairs(t, 1)
+	c := serve(t, near, nil)[0]
+	fates := offerJobs(t, c, peers[0])
+	c.Drop()
+	<-c.handler.(echo).closed
+	told := slices.IndexFunc(fates, func(f *fate) bool { return !*f.written.Load() })
+	if written, _ := c.direct.sendQueue(); told < 0 || int64(told)*1004 > written {
+		t.Errorf("%d jobs of 1,004 bytes count as written, and the kernel took %d bytes", told, written)
+	}
+}
+
+func TestOverTLSAJobIsEitherRecalledOrSent(t *testing.T) {
+	near, peers := tlsPairs(t, 1)
+	c := serve(t, near, nil)[0]
+	fates := offerJobs(t, c, peers[0])
+	c.outbox.Recall()
+	c.WriteText([]byte("end"))
+	for n, f := range fates {
+		if written := f.written.Load(); written == nil || *written {
+			expectText(t, peers[0], fmt.Sprintf("%1000d", n))
+		}
+	}
+	expectText(t, peers[0], "end")
+	if *fates[len(fates)-1].written.Load() {
+		t.Error("no job was recalled")
 	}
 }

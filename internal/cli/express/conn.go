@@ -54,7 +54,8 @@ var workspaces = sync.Pool{New: func() any {
 }}
 
 func (c *conn) run(base context.Context) {
-	defer c.finish()
+	peer := c.socket.RemoteAddr().String() // which a socket that was hijacked no longer knows
+	defer c.finish(peer)
 	growStack()
 	c.awaitHeaders()
 	var state *tls.ConnectionState
@@ -66,7 +67,7 @@ func (c *conn) run(base context.Context) {
 		}
 		c.awaitHeaders()
 	}
-	ctx, peer := context.WithValue(base, http.LocalAddrContextKey, c.socket.LocalAddr()), c.socket.RemoteAddr().String()
+	ctx := context.WithValue(base, http.LocalAddrContextKey, c.socket.LocalAddr())
 
 	w := workspaces.Get().(*workspace)
 	defer workspaces.Put(w)
@@ -149,7 +150,7 @@ func isOrdinary(r *http.Request) bool {
 		}
 	}
 	return r.Proto == "HTTP/1.1" && !r.Close && r.ContentLength >= 0 &&
-		r.RequestURI[0] == '/' && r.Host != "" && strings.TrimLeft(r.Host, inHosts) == ""
+		strings.HasPrefix(r.RequestURI, "/") && r.Host != "" && strings.TrimLeft(r.Host, inHosts) == ""
 }
 
 // serve reports whether the connection is fit for another request.
@@ -162,7 +163,7 @@ func (c *conn) serve(w *response, r *http.Request) bool {
 	now := time.Now()
 	_ = c.socket.SetWriteDeadline(now.Add(writeTimeout))
 	_, err := c.socket.Write(w.encode(now, c.last.Load()))
-	_ = c.socket.SetReadDeadline(deadline(now, c.lane.server.IdleTimeout))
+	_ = c.socket.SetDeadline(deadline(now, c.lane.server.IdleTimeout)) // TLS may write while it reads
 	return err == nil
 }
 
@@ -178,9 +179,9 @@ func (c *conn) leave(unread []byte) {
 }
 
 // finish does for a panic what the server does.
-func (c *conn) finish() {
+func (c *conn) finish(peer string) {
 	if cause := recover(); cause != nil {
-		c.lane.server.ErrorLog.Printf("http: panic serving %v: %v\n%s", c.socket.RemoteAddr(), cause, debug.Stack())
+		c.lane.server.ErrorLog.Printf("http: panic serving %v: %v\n%s", peer, cause, debug.Stack())
 	}
 	if c.state.Swap(gone) != gone {
 		_ = c.socket.Close()

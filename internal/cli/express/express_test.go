@@ -147,6 +147,7 @@ var conversations = []struct {
 	{[]string{"POST /a HTTP/1.1\r\nHost: a\r\nContent-Length: 20000\r\n\r\n" + strings.Repeat("x", 20000)}, "false"},
 	{[]string{"POST /a HTTP/1.0\r\nHost: a\r\nConnection: keep-alive\r\n\r\n"}, "false"},
 	{[]string{"POST http://a/b HTTP/1.1\r\nHost: c\r\n\r\n"}, "false"},
+	{[]string{"CONNECT  HTTP/1.1\r\nHost: a\r\n\r\n"}, "false"},
 	{[]string{head + "Content-Length: 5\r\n\r\nbody"}, ""},
 	{[]string{head + "Transfer-Encoding : chunked\r\n\r\nbody"}, ""},
 	{[]string{head + "A: \x00\r\n\r\nbody"}, ""},

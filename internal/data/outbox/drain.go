@@ -50,11 +50,18 @@ func (o *Outbox) Next(v *Vector, maxBytes int, withReceipts bool) [][]byte {
 	return pieces
 }
 
+// Began may come before Wrote. It says that so many of the bytes from Next can no longer be recalled, be they written or not.
+func (o *Outbox) Began(bytes int) {
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	o.begun = bytes
+}
+
 // Wrote reports how many of the bytes from Next the network took.
 func (o *Outbox) Wrote(bytes int) State {
 	var receipts []Receipt
 	o.mu.Lock()
-	o.offset += bytes
+	o.offset, o.begun = o.offset+bytes, max(o.begun-bytes, 0)
 	done := 0
 	for ; done < o.lent && o.offset >= len(o.queue[done].Bytes); done++ {
 		o.offset -= len(o.queue[done].Bytes)
@@ -82,8 +89,11 @@ func (o *Outbox) Wrote(bytes int) State {
 // Recall takes back the buffers with receipts that the transport has not begun.
 func (o *Outbox) Recall() {
 	o.mu.Lock()
-	begun := max(o.lent, min(o.offset, 1))
-	receipts := o.discard(begun, func(b *Buffer) bool { return b.Receipt != nil })
+	begun := 0
+	for bytes := o.offset + o.begun; bytes > 0 && begun < len(o.queue); begun++ {
+		bytes -= len(o.queue[begun].Bytes)
+	}
+	receipts := o.discard(max(o.lent, begun), func(b *Buffer) bool { return b.Receipt != nil })
 	o.mu.Unlock()
 	tell(receipts, false)
 }

@@ -29,6 +29,7 @@ type Outbox struct {
 	mu         sync.Mutex
 	queue      []*Buffer
 	offset     int    // bytes of queue[0] that are written
+	begun      int    // and of the bytes after them, those that cannot be recalled
 	lent       int    // buffers at the front that the transport is writing
 	deliveries int    // capacity of the queued buffers that came through Offer
 	answers    int    // and of those that Answer made
