@@ -21,6 +21,9 @@ const (
 // Ends has them by their [backend.End].
 var Ends = [...]End{backend.Completed: Done, backend.Failed: Failing, backend.Cancelled: Cancellation}
 
+// ErrNoCalls refuses all that needs a [backend.Calls] on a back end that is none.
+var ErrNoCalls = Errorf(NotFound, "this broker's back end cannot keep calls: it does not implement backend.Calls")
+
 // CheckCallKey refuses a key that could be guessed, or that a path would have to escape.
 func CheckCallKey(key string) error {
 	const shortest, longest = 16, 64

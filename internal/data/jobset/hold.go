@@ -80,14 +80,21 @@ func (s *Set) putOff(j *Job, v backend.Verdict, now time.Duration) bool {
 	return true
 }
 
+// excuseIfUnclaimed returns v, unless the job's worker has connected again and not claimed it.
+// The job then never reached that worker, so it has not failed.
+func (j *Job) excuseIfUnclaimed(v backend.Verdict) backend.Verdict {
+	if j.Hold != nil && j.Hold.Returned {
+		return verdict.On(&j.Job, verdict.Interrupted)
+	}
+	return v
+}
+
 func (s *Set) endHolds(now time.Duration) {
 	for s.away.until(now) <= 0 {
 		j := heap.Pop(&s.away).(*Job)
-		v := j.Hold.Verdict
-		if j.Due = 0; j.Hold.Returned {
-			v = verdict.On(&j.Job, verdict.Interrupted)
-		}
-		s.setHold(j, nil)
+		j.Due = 0
+		v := j.excuseIfUnclaimed(j.Hold.Verdict)
+		s.setHold(j, nil) // first, or Settle would put the verdict off again
 		s.Settle(j, v, now)
 		s.Request(j.Topic)
 	}

@@ -14,7 +14,6 @@ import (
 	"github.com/dustin/go-humanize"
 
 	"github.com/hermod-broker/hermod/backend"
-	"github.com/hermod-broker/hermod/internal/data/verdict"
 	"github.com/hermod-broker/hermod/internal/util/shrinkmap"
 )
 
@@ -250,8 +249,8 @@ func (s *Set) Settle(j *Job, v backend.Verdict, now time.Duration) (overruled bo
 	if s.putOff(j, v, now) {
 		return false
 	}
-	if j.Hold != nil && j.Hold.Returned && !v.Answered && v.Outcome != backend.Finish { // it never reached its worker
-		v = verdict.On(&j.Job, verdict.Interrupted)
+	if !v.Answered && v.Outcome != backend.Finish {
+		v = j.excuseIfUnclaimed(v)
 	}
 	if s.setHold(j, nil); j.Call != nil && !overruled {
 		v.Outcome = s.settleCall(j, v)

@@ -70,15 +70,12 @@ func NameOf(by hub.Requester, reply wire.Endpoint) backend.CallName {
 	return backend.CallName{Key: hub.KeyOf(by.User, call, key), Own: by.Grants(call), Guest: by.User != "" && by.Grants(reply)}
 }
 
-var (
-	errUnsupported = wire.Errorf(wire.NotFound, "this broker's back end cannot keep calls: it does not implement backend.Calls")
-	errUnknown     = wire.Errorf(wire.NotFound, "the broker knows no such call of this user: it was never made, or ended too long ago")
-)
+var errUnknown = wire.Errorf(wire.NotFound, "the broker knows no such call of this user: it was never made, or ended too long ago")
 
 func (c *Calls) check() error {
 	switch {
 	case c.backend == nil:
-		return errUnsupported
+		return wire.ErrNoCalls
 	case c.closed.Load():
 		return hub.ErrShuttingDown
 	}

@@ -12,8 +12,6 @@ import (
 	"github.com/hermod-broker/hermod/internal/wire"
 )
 
-var errNoCalls = wire.Errorf(wire.NotFound, "this broker's back end cannot keep calls: it does not implement backend.Calls")
-
 // reply is what a lease has if its job is a call. It is guarded by Queues.mu.
 type reply struct {
 	topic   string

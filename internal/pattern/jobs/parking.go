@@ -58,8 +58,8 @@ func (q *Queues) review(queue string, parked *parking) {
 		}
 	}
 	q.mu.Unlock()
-	if q.Release(verdict.Unsent, back...); len(back) > 0 && !q.closed.Load() {
-		q.backend.Request(queue)
+	if q.Release(verdict.Unsent, back...); len(back) > 0 {
+		q.request(queue)
 	}
 }
 

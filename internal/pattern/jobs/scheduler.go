@@ -20,7 +20,7 @@ func (q *Queues) Push(jobs []backend.Message, done backend.Done) {
 	case q.scheduler == nil && (jobs[0].HasTerms() || alike(jobs) < len(jobs)):
 		done(0, errNoScheduler)
 	case q.calls == nil && slices.ContainsFunc(jobs, func(m backend.Message) bool { return m.Call != nil }):
-		done(0, errNoCalls)
+		done(0, wire.ErrNoCalls)
 	default:
 		q.backend.Push(jobs, done)
 	}

@@ -166,7 +166,7 @@ func (st *State) Adopt(item []byte) ([]byte, error) {
 	public, limit := table.SpaceOf(w.Topic) == "", max(st.hub.MaxMessage(), st.hub.MaxPost())
 	switch {
 	case err != nil, len(item)-len(w.Body) > backend.TableOverhead, !w.Binary && !utf8.Valid(w.Body):
-		return nil, wire.Errorf(wire.BadRequest, "a write of the table is malformed")
+		return nil, errMalformed
 	case public && len(w.Body) > limit:
 		return nil, wire.Errorf(wire.TooLarge, "a body is %d bytes long; the upstream's limit is %d", len(w.Body), limit)
 	case public:

@@ -55,7 +55,7 @@ func (st replica) Loaded() {
 func (st replica) Apply(item []byte) (backend.ID, error) {
 	w, err := table.ParseItem(item)
 	if err != nil {
-		return backend.ID{}, wire.Errorf(wire.BadRequest, "a write of the table is malformed")
+		return backend.ID{}, errMalformed
 	}
 	st.mu.Lock()
 	defer st.mu.Unlock()

@@ -41,6 +41,8 @@ type Config struct {
 // ErrUnsupported refuses all that needs a table on a back end that has none.
 var ErrUnsupported = wire.Errorf(wire.NotFound, "this broker's back end cannot keep values: it does not implement backend.Table")
 
+var errMalformed = wire.Errorf(wire.BadRequest, "a write of the table is malformed")
+
 // State is a node's view of the table. It is a [hub.Pattern], and safe for concurrent use.
 type State struct {
 	config Config
