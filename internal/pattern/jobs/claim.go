@@ -149,10 +149,3 @@ func (c *claim) fail(answered bool, err error) {
 	}
 	q.request(c.queue)
 }
-
-// request is for a call that may come after the shutdown.
-func (q *Queues) request(queue string) {
-	if !q.closed.Load() {
-		q.backend.Request(queue)
-	}
-}

@@ -102,6 +102,13 @@ func (q *Queues) Release(end verdict.End, jobs ...*backend.Job) {
 	}
 }
 
+// request asks the back end for the jobs of a queue, unless the queues have been closed.
+func (q *Queues) request(queue string) {
+	if !q.closed.Load() {
+		q.backend.Request(queue)
+	}
+}
+
 // Purge drops the jobs that wait in a queue, and counts them.
 func (q *Queues) Purge(ctx context.Context, queue string) (int, error) {
 	q.mu.Lock()
