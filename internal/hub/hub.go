@@ -77,7 +77,7 @@ func (h *Hub) MaxSubscriptions() int { return h.limits.MaxSubscriptions }
 
 func (h *Hub) largestWanted() int { return max(h.limits.MaxMessage, h.limits.MaxPost) }
 
-// AdoptLimit lowers the limits on bodies to what the back end can store now.
+// AdoptLimit caps the limits on bodies at what the back end can store now.
 func (h *Hub) AdoptLimit() {
 	h.adopting.Lock()
 	defer h.adopting.Unlock()

@@ -1,6 +1,6 @@
 // Package outbox queues what is to be written to each connection.
 //
-// The hub puts references to shared buffers in; a transport takes them out and
+// A pattern puts references to shared buffers in; a transport takes them out and
 // writes many at once. Neither ever waits for the other. An outbox that is full
 // declines, and asks its source for more once it has drained.
 package outbox

@@ -120,7 +120,7 @@ func (ch *jobsChannel) open(frame linkwire.Frame) error {
 	return linkwire.Unexpected(frame)
 }
 
-// push passes by Queues.Store, which would word a refusal for a client. The edge's own Queues do that.
+// push bypasses Queues.Store, which would word a refusal for a client. The edge's own Queues do that.
 func (ch *jobsChannel) push(messages []backend.Message, done backend.Done) {
 	for i := range messages {
 		messages[i].Body = slices.Clone(messages[i].Body) // the queue keeps it

@@ -80,7 +80,7 @@ type Settled struct {
 	Cancelled bool
 }
 
-// Report answers [Purge], [List], [Cancel], [Requeue] or [Browse].
+// Report answers [Purge], [List], [Cancel], [CancelCall], [Requeue] or [Browse].
 type Report struct {
 	Ref uint64
 	// Count is of the jobs that were dropped or moved.
