@@ -133,3 +133,59 @@ func (s *store) raiseStreams(ctx context.Context) error {
 	}
 	return nil
 }
+
+// afterRaise raises the format in the background, and then calls done with no lock held. It needs q.mu.
+func (q *queues) afterRaise(done func(error)) {
+	if q.closed {
+		go done(wire.ErrShutdown)
+		return
+	}
+	q.raising = append(q.raising, done)
+	if len(q.raising) > 1 {
+		return
+	}
+	raised := make(chan struct{})
+	q.raised = raised
+	q.snapshots.Go(func() {
+		defer close(raised)
+		err := q.raise(context.Background()) // which ends when the journals are closed
+		q.mu.Lock()
+		waiting := q.raising
+		q.raising = nil
+		q.mu.Unlock()
+		for _, done := range waiting {
+			done(err)
+		}
+	})
+}
+
+// awaitRaise gives a raise that is under way a moment before the journals close. The first holds wait behind it.
+func (q *queues) awaitRaise() {
+	q.mu.Lock()
+	raised := q.raised
+	q.mu.Unlock()
+	if raised != nil {
+		select {
+		case <-raised:
+		case <-time.After(startPatience):
+		}
+	}
+}
+
+// writeRaised is for an operation that the first release does not know.
+func (q *queues) writeRaised(op []byte, done func(outcome, error)) {
+	write := func(err error) {
+		if err != nil {
+			done(outcome{}, err)
+		} else {
+			q.journal.Write(op, &waiter{done: done})
+		}
+	}
+	if q.journal.Raised() {
+		write(nil)
+		return
+	}
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	q.afterRaise(write)
+}

@@ -140,11 +140,16 @@ func (l *ledger[R]) await(ctx context.Context, op []byte) (outcome, error) {
 }
 
 func await(ctx context.Context, j *journal.Journal, op []byte) (outcome, error) {
+	return awaitOutcome(ctx, func(done func(outcome, error)) { j.Write(op, &waiter{done: done}) })
+}
+
+// awaitOutcome starts a write and waits for its outcome. The end of ctx ends only the wait.
+func awaitOutcome(ctx context.Context, write func(done func(outcome, error))) (outcome, error) {
 	results := make(chan outcome, 1)
-	j.Write(op, &waiter{done: func(o outcome, err error) {
+	write(func(o outcome, err error) {
 		o.err = err
 		results <- o
-	}})
+	})
 	select {
 	case o := <-results:
 		return o, o.err
