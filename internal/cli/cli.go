@@ -68,6 +68,10 @@ const (
 // usageError is a mistake in a flag, a variable or a configuration file.
 type usageError struct{ error }
 
+// unmetError says that the broker was reached, and that the value is not as the command needs it, the call has failed,
+// or messages are missing from a history.
+type unmetError struct{ error }
+
 // errHelped ends a run that only had to print the usage.
 var errHelped = errors.New("help was printed")
 

@@ -8,6 +8,7 @@ import (
 	"os/signal"
 	"strings"
 	"syscall"
+	"time"
 
 	"github.com/hermod-broker/hermod/client"
 	"github.com/hermod-broker/hermod/internal/wire"
@@ -81,4 +82,41 @@ func interruptions() []os.Signal {
 		signals = append(signals, syscall.SIGHUP)
 	}
 	return signals
+}
+
+// requester is the flags of a command that waits for the broker's answers.
+type requester struct {
+	remote
+	Timeout duration `default:"30s" placeholder:"TIME" help:"Give up if the broker has not answered in this time (default 30s; 0 for never)."`
+}
+
+// withClient runs do with a client, and gives its error the right exit status.
+func (v *requester) withClient(process Process, do func(context.Context, *client.Client) error) error {
+	ctx, stop := interruptible()
+	defer stop()
+	c, err := v.dial(ctx, process)
+	if err != nil {
+		return err
+	}
+	defer c.Close()
+	switch err := do(ctx, c); {
+	case errors.Is(err, client.ErrConflict):
+		return unmetError{err}
+	case errors.Is(err, client.ErrBadRequest):
+		return usageError{err}
+	case errors.Is(err, context.Canceled):
+		return errors.New("interrupted")
+	case errors.Is(err, context.DeadlineExceeded):
+		return fmt.Errorf("no answer in %v: the broker may or may not have had the request", time.Duration(v.Timeout))
+	default:
+		return err
+	}
+}
+
+// limit bounds ctx, unless the duration is zero.
+func (d duration) limit(ctx context.Context) (context.Context, context.CancelFunc) {
+	if d == 0 {
+		return context.WithCancel(ctx)
+	}
+	return context.WithTimeout(ctx, time.Duration(d))
 }

@@ -11,16 +11,6 @@ import (
 	"github.com/hermod-broker/hermod/internal/wire"
 )
 
-// unmetError says that the broker was reached, and that the value is not as the command needs it, the call has failed,
-// or messages are missing from a history.
-type unmetError struct{ error }
-
-// requester is the flags of a command that waits for the broker's answers.
-type requester struct {
-	remote
-	Timeout duration `default:"30s" placeholder:"TIME" help:"Give up if the broker has not answered in this time (default 30s; 0 for never)."`
-}
-
 // topicCommand is what the commands on one topic share. Their other flags are tagged flagonly: a variable
 // that was meant for another command, such as a token's HERMOD_TTL, must not delete values.
 type topicCommand struct {
@@ -38,37 +28,6 @@ func (v *topicCommand) connected(process Process, do func(context.Context, *clie
 		return usageError{fmt.Errorf("give the topic without %s, as in dash/sales", e.Route.Prefix)}
 	}
 	return v.withClient(process, do)
-}
-
-// withClient runs do with a client, and gives its error the right exit status.
-func (v *requester) withClient(process Process, do func(context.Context, *client.Client) error) error {
-	ctx, stop := interruptible()
-	defer stop()
-	c, err := v.dial(ctx, process)
-	if err != nil {
-		return err
-	}
-	defer c.Close()
-	switch err := do(ctx, c); {
-	case errors.Is(err, client.ErrConflict):
-		return unmetError{err}
-	case errors.Is(err, client.ErrBadRequest):
-		return usageError{err}
-	case errors.Is(err, context.Canceled):
-		return errors.New("interrupted")
-	case errors.Is(err, context.DeadlineExceeded):
-		return fmt.Errorf("no answer in %v: the broker may or may not have had the request", time.Duration(v.Timeout))
-	default:
-		return err
-	}
-}
-
-// limit bounds ctx, unless the duration is zero.
-func (d duration) limit(ctx context.Context) (context.Context, context.CancelFunc) {
-	if d == 0 {
-		return context.WithCancel(ctx)
-	}
-	return context.WithTimeout(ctx, time.Duration(d))
 }
 
 // condition is the value of --if.
@@ -156,23 +115,6 @@ func (s *setCommand) Run(process Process) error {
 		}
 		return err
 	})
-}
-
-// unlessEnded leaves a read of standard input behind, since nothing can end it.
-func unlessEnded(ctx context.Context, read func() ([]byte, error)) ([]byte, error) {
-	var body []byte
-	result := make(chan error, 1)
-	go func() {
-		var err error
-		body, err = read()
-		result <- err
-	}()
-	select {
-	case err := <-result:
-		return body, err
-	case <-ctx.Done():
-		return nil, ctx.Err()
-	}
 }
 
 type deleteCommand struct {
