@@ -8,7 +8,7 @@
 //
 // Values and revocations need a [Table], and presence needs [Signals]. A [Settler] counts only a job's
 // own failures, a [Scheduler] can delay, cancel and list jobs, and a [Holder] keeps them through a
-// worker's reconnect. Calls need [Calls].
+// worker's reconnect. Calls need [Calls], and a log for one first segment needs [NamedLogs].
 //
 // # Compatibility
 //

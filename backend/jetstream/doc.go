@@ -21,7 +21,7 @@ package jetstream
 //
 //  1. It catches up with the jobs, whose entries show by their stamp which nodes have a table. It refuses the
 //     request if one that has none has not left, and wrote within the last 20 s of the clock. A standalone broker
-//     skips this, and for a revocation raises its directory's marker.
+//     skips this, and for a revocation or a named log raises its directory's marker.
 //  2. It writes an empty entry of version 2 to the jobs, and one to the log. A node of the first release reads no
 //     further.
 //  3. It sets both streams' metadata to 2, if NATS lets it. Only then does it store the request.

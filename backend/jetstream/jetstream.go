@@ -34,8 +34,8 @@ type Options struct {
 	// Alone promises that no other node uses the streams. Jobs that were out with
 	// pullers at a crash are then offered again at once, and not after some seconds.
 	Alone bool
-	// Raising, if set, is called before the first binding write to the table in each run, which gives the
-	// streams a format that nodes without a table cannot read. An error refuses that write.
+	// Raising, if set, is called before the first binding write to the table in each run, and before a named
+	// log is made. Either gives the streams a format that nodes without a table cannot read. An error refuses it.
 	Raising func(format int) error
 }
 

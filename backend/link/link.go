@@ -67,7 +67,8 @@ func newName() string {
 	return cmp.Or(host[:min(len(host), 64)], "edge") + "#" + strings.ToLower(rand.Text()[:12])
 }
 
-// edge calls neither the follower nor a callback with its lock held.
+// edge calls neither the follower nor a callback with its lock held, except the tell of a WatchCall.
+// It does call the taker with it.
 type edge struct {
 	name     string
 	salt     uint64

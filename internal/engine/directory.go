@@ -16,7 +16,7 @@ import (
 
 const (
 	// A directory is made with the first format. That of a standalone broker gets the second before
-	// its first revocation, so that this can be told without opening it.
+	// its first revocation or named log. So one that has the first is known, without opening it, to hold no revocation.
 	firstFormat, directoryFormat = 1, 2
 
 	markerName = "hermod.json"

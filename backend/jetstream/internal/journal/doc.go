@@ -9,8 +9,10 @@
 //
 // # Streams
 //
-// All streams have file storage, limits retention, DiscardOld and a duplicate window of one minute, and no limit
-// on the number of messages. A node creates a stream that is missing; a running one first waits 2 s for NATS to
+// All streams have limits retention, DiscardOld and a duplicate window of one minute, and no limit on the number
+// of messages. All have file storage, except that of a named log which retains nothing.
+//
+// A node creates a stream that is missing; a running one first waits 2 s for NATS to
 // remove the old files. At its start it sets the limits, the discard policy, the duplicate window and, if given,
 // the replicas to its own, and refuses a stream with another retention or subject. A stream that was made by hand
 // keeps its other settings, its storage and metadata among them.
