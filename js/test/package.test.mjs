@@ -46,6 +46,17 @@ test("the package brings no other, and has the project's licence", () => {
   assert.equal(read(project, 'node_modules/@hermod-broker/client/LICENSE'), read(root, 'LICENSE'))
 })
 
+test("the repository's own manifest, which an install from git goes by, offers the same", async () => {
+  const packed = async (cwd) => JSON.parse((await run('npm', ['pack', '--dry-run', '--json', '--ignore-scripts'], { cwd })).stdout)[0].files.map(({ path }) => path)
+  const modules = (paths) => paths.filter((path) => /\.m[jt]s$/.test(path)).map((path) => path.replace(/^js\//, ''))
+  const offers = (directory) => {
+    const { name, version, exports } = JSON.parse(read(directory, 'package.json'))
+    return JSON.stringify({ name, version, exports }).replaceAll('./js/', './')
+  }
+  assert.deepEqual(modules(await packed(root)), modules(await packed(join(root, 'js'))))
+  assert.equal(offers(root), offers(join(root, 'js')))
+})
+
 test('it works from Node, which exits once the client is closed', async (t) => {
   const broker = await startBroker(t)
   write('node.js', `

@@ -4,8 +4,8 @@
 //
 // To make a release:
 //
-//  1. Set the number in js/package.json, python/pyproject.toml and internal/util/instance/instance.go. make test
-//     fails if they differ.
+//  1. Set the number in package.json, js/package.json, python/pyproject.toml and internal/util/instance/instance.go.
+//     make test fails if they differ.
 //  2. Commit, and tag the commit v and that number. make dist refuses a tag with another number.
 //  3. Run make dist, which needs git, npm and Python, and publish what it leaves in dist/.
 //
