@@ -1,8 +1,8 @@
 // Package hermod is a WebSocket message broker: a URL is a topic, and a message is
 // opaque bytes.
 //
-// A [Broker] is an [net/http.Handler] that serves pub/sub, bus, push/pull, state and
-// presence over a socket per topic, over one socket for all of them, by POST and as server-sent
+// A [Broker] is an [net/http.Handler] that serves pub/sub, bus, jobs, state, presence
+// and calls over a socket per topic, over one socket for all of them, by POST and as server-sent
 // events. A subscriber that reconnects gets what it missed, or is told that it lost
 // messages.
 //

@@ -131,6 +131,8 @@ func (s *queues) Cancel(queue string, id backend.ID, user string, done func(bool
 func (s *queues) Requeue(_ context.Context, from, to string, only backend.ID) (int, error) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
+	s.jobs.At = s.clocks()
+	defer s.setAlarm()
 	return s.jobs.Requeue(from, to, only), nil
 }
 

@@ -50,7 +50,7 @@ type commands struct {
 	Version versionCommand `cmd:"" help:"Print the version."`
 }
 
-const description = `Hermod is a WebSocket message broker: pub/sub, bus, push/pull, state and presence.
+const description = `Hermod is a WebSocket message broker: pub/sub, bus, jobs, state, presence and calls.
 
 Start one, then subscribe and publish from two more terminals:
 

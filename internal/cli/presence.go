@@ -59,6 +59,7 @@ func (j *joinCommand) Run(process Process) error {
 
 func updateByLine(me *client.Membership, process Process) error {
 	lines := bufio.NewScanner(asUTF8(process.Stdin))
+	lines.Split(new(lineSplitter).split)
 	for lines.Scan() {
 		if err := me.Update(lines.Bytes()); err != nil {
 			return err

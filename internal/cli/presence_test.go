@@ -21,6 +21,7 @@ func TestAMemberIsListedWhileJoinRuns(t *testing.T) {
 	listener.AwaitOutput(`"gone":true,"offline":true`)
 
 	wantOutput(t, against(url, "1\r\n2\r\n", "join", "--lines", "room/2"), "")
+	wantOutput(t, against(url, strings.Repeat("10%\r", 2000), "join", "--lines", "room/2"), "") // as one line, it would be too large
 	wantFailure(t, against(url, "", "join", "room/2", strings.Repeat("x", 4097)), 1, "too_large")
 	for _, mistake := range [][]string{{"join", "/join/room"}, {"who", ""}, {"join", "room", "two", "words"}} {
 		wantFailure(t, against(url, "", mistake...), 2)
