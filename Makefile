@@ -11,7 +11,7 @@ VENV := bin/venv
 NEW_PYTHON := python3 -c 'import sys; sys.exit(sys.version_info < (3, 11))' 2>/dev/null
 HAVE_PYTHON := $(shell $(NEW_PYTHON) && echo yes || command -v micromamba)
 
-.PHONY: test quick test-go test-modes test-js test-python python team chaos soak fuzz bench bench-growth build dist packages lint cross nginx strace fmt clean
+.PHONY: test quick test-go test-modes test-faults test-js test-python python team chaos soak fuzz bench bench-growth build dist packages lint cross nginx strace fmt clean
 
 # Everything that CI checks.
 test: test-go test-js test-python
@@ -21,21 +21,22 @@ SLOW := /(chaos|conformance|backend/jetstream.*|internal/(cli|engine|dev/doctest
 quick: lint
 	go test -count=1 -p 4 -parallel 8 $$(go list ./... | grep -Ev '$(SLOW)')
 
-# The race detector leaves out the NATS server and its compression, in which it would spend most of the tests' time.
-RACE := -race $(foreach module,nats-io/nats-server klauspost minio,-gcflags=github.com/$(module)/...=-race=false)
-
 # -count=1, since the test cache cannot see into the binary that some tests build.
 test-go: lint cross nginx strace packages python
-	PATH="$$PATH:$(CURDIR)/$(dir $(NGINX))" go test $(RACE) -count=1 -p 3 -timeout 30m ./...
+	PATH="$$PATH:$(CURDIR)/$(dir $(NGINX))" go test -race -count=1 -p 3 -parallel 4 -timeout 30m $$(go list ./... | grep -v '/chaos$$')
 	@[ "$$(id -u)" = 0 ] || echo 'SKIPPED: the tests on a full disk. They need the right to mount one.'
 	@$(MAKE) --no-print-directory test-modes
 
-# The end-to-end suite on each storage mode but memory. Its tests mostly wait, hence -parallel.
+# Each fault of the chaos test, and the end-to-end suite on each storage mode but memory. They mostly wait, hence -j and
+# -parallel. The race detector would take most of the time of those that have clusters.
 test-modes:
-	go test -count=1 -timeout 15m -parallel 8 ./e2e -mode data
-	go test -count=1 -timeout 15m -parallel 8 ./e2e -mode cluster
-	go test -count=1 -timeout 15m -parallel 8 $(RACE) ./e2e -mode nats
-	go test -count=1 -timeout 15m -parallel 8 $(RACE) ./e2e -mode link
+	@$(MAKE) --no-print-directory -j 2 test-faults e2e-cluster e2e-nats e2e-link e2e-data
+
+test-faults:
+	go test -count=1 -timeout 30m ./chaos
+
+e2e-%:
+	go test -count=1 -timeout 30m -parallel 8 $(if $(filter nats link,$*),-race) ./e2e -mode $*
 
 # Where there is no nginx, Debian's package is unpacked into ./bin: installing it would
 # start a server on port 80. Only stale package lists need root, or sudo with no password.
@@ -101,6 +102,7 @@ team: build python
 # Breaks brokers at random while clients use them. The seed, which is printed, picks the
 # faults: `make chaos SEED=7 DURATION=1h`. MODES and FAULTS are regular expressions that narrow
 # the run, and PROGRAM is another build to test: `make chaos MODES=data FAULTS=repeat PROGRAM=old/hermod`.
+# GOFLAGS=-race gives the brokers the race detector.
 SEED ?= 0
 chaos: strace
 	go test -count=1 -timeout 0 -v -run 'TestRandomFaults/($(MODES))' ./chaos -seed $(SEED) -duration $(or $(DURATION),3m) \

@@ -328,7 +328,9 @@ func TestOwnEntryAheadOfTheSnapshotDoesNotEndTheLoading(t *testing.T) {
 	n, q, running := &node{t: t, wanted: map[string]int{"q": 1}}, new(queues), newReplica()
 	q.init(backend.Node{Follower: n, Taker: n, Logger: discard()}, journal.Config{}, false)
 	read := func(e *journal.Entry) {
-		e.Own = e.Writer == 2
+		if e.Own = e.Writer == 2; e.Own {
+			e.Sent = time.Now()
+		}
 		running.apply(e)
 		(*queueReader)(q).Apply(e)
 	}
