@@ -11,10 +11,11 @@ VENV := bin/venv
 NEW_PYTHON := python3 -c 'import sys; sys.exit(sys.version_info < (3, 11))' 2>/dev/null
 HAVE_PYTHON := $(shell $(NEW_PYTHON) && echo yes || command -v micromamba)
 
-.PHONY: test quick test-go test-modes test-faults test-js test-python python team chaos soak fuzz bench bench-growth build dist packages lint cross nginx strace fmt clean
+.PHONY: test quick test-go test-faults test-js test-python python team chaos soak fuzz bench bench-growth build dist packages lint cross nginx strace fmt clean
 
-# Everything that CI checks.
-test: test-go test-js test-python
+# Everything that CI checks. The parts after the first spend much of their time waiting, so two run at once.
+test: test-go
+	@$(MAKE) --no-print-directory -j 2 -o packages test-js test-faults e2e-cluster e2e-nats e2e-link e2e-data test-python
 
 # For the daily loop: the Go linter, and the Go tests that need neither a cluster nor another language, without the race detector.
 SLOW := /(chaos|conformance|backend/jetstream.*|internal/(cli|engine|dev/doctest|dev/release))$$
@@ -25,16 +26,12 @@ quick: lint
 test-go: lint cross nginx strace packages python
 	PATH="$$PATH:$(CURDIR)/$(dir $(NGINX))" go test -race -count=1 -p 3 -parallel 4 -timeout 30m $$(go list ./... | grep -v '/chaos$$')
 	@[ "$$(id -u)" = 0 ] || echo 'SKIPPED: the tests on a full disk. They need the right to mount one.'
-	@$(MAKE) --no-print-directory test-modes
 
-# Each fault of the chaos test, and the end-to-end suite on each storage mode but memory. They mostly wait, hence -j and
-# -parallel. The race detector would take most of the time of those that have clusters.
-test-modes:
-	@$(MAKE) --no-print-directory -j 2 test-faults e2e-cluster e2e-nats e2e-link e2e-data
-
+# Each fault of the chaos test, without the race detector, which would take most of its time.
 test-faults:
 	go test -count=1 -timeout 30m ./chaos
 
+# The end-to-end suite on another storage mode than memory.
 e2e-%:
 	go test -count=1 -timeout 30m -parallel 8 $(if $(filter nats link,$*),-race) ./e2e -mode $*
 
