@@ -39,7 +39,8 @@ const (
 type broker struct {
 	*binary.Process
 	run        *run
-	name, home string
+	name       string
+	data       string // its directory, if it has one
 	maxClients int
 	idle       usage // before any client came
 	samples    []usage
@@ -60,14 +61,18 @@ func (r *run) startBrokers() {
 }
 
 func (r *run) startBroker(name string, share float64, args ...string) *broker {
-	b := &broker{run: r, name: name, home: r.t.TempDir(), maxClients: int(1.25*share*float64(*connections)) + 200}
+	b := &broker{run: r, name: name, maxClients: int(1.25*share*float64(*connections)) + 200}
 	for flag, value := range map[string]any{
 		"jwt-secret": secret, "link-secret": secret, "admin-key": adminKey,
-		"retain": r.retain, "retain-bytes": retainBytes, "ping": r.ping, "keep-alive": keepAlive, "linger": r.life / 4, "home": b.home, "clients": b.maxClients,
+		"retain": r.retain, "retain-bytes": retainBytes, "ping": r.ping, "keep-alive": keepAlive, "linger": r.life / 4, "clients": b.maxClients,
 		"max-message": maxMessage, "max-subscriptions": maxSubscriptions, "max-rate": maxRate,
 		"max-pending": maxPending, "max-pending-total": maxPendingTotal,
 	} {
 		args = append(args, fmt.Sprintf("--%s=%v", flag, value))
+	}
+	if name == "hub" && *duration >= steadyAfter { // a shorter run could not judge the disk
+		b.data = r.t.TempDir()
+		args = append(args, "--data", b.data)
 	}
 	b.Process = binary.Start(r.t, args...)
 	r.t.Cleanup(func() {
@@ -111,8 +116,8 @@ func (b *broker) measure() usage {
 }
 
 func (b *broker) disk() (mib float64) {
-	_ = filepath.Walk(b.home, func(_ string, info fs.FileInfo, err error) error {
-		if err == nil { // or else the broker has just removed it
+	_ = filepath.Walk(b.data, func(_ string, info fs.FileInfo, err error) error {
+		if err == nil { // or else the broker has just removed it, or has no directory
 			mib += float64(info.Size()) / (1 << 20)
 		}
 		return nil

@@ -2,7 +2,7 @@
 // go, stall, resume, send garbage and run into every limit. They have tokens, and use all six patterns.
 //
 // An ordinary `go test` runs it for seconds with few clients, and `make soak` at full
-// size. It needs Linux.
+// size, with the hub on --data. It needs Linux.
 //
 // # What makes it fail
 //

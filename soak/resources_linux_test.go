@@ -27,6 +27,9 @@ func (r *run) judgeResources() {
 		if *duration >= steadyAfter && !isFlat(middle, last) {
 			r.t.Errorf("the %s grew from the middle third to the last", b.name)
 		}
+		if b.data != "" && last.disk == 0 {
+			r.t.Errorf("the %s has written nothing", b.name)
+		}
 		// net/http recovers from a handler's panic, and only logs it.
 		if log := b.Stderr(); strings.Contains(log, "panic") {
 			r.t.Errorf("the %s panicked:\n%s", b.name, log)
@@ -48,12 +51,15 @@ func isFlat(middle, last usage) bool {
 
 // isIdle waits for the window to expire. It allows for the memory that outlasts clients by
 // design: keys, MatsSocket sessions, and the runtime's own tables. It also allows for the
-// event loop and each core's ring, which are made when they are first needed.
+// event loop and each core's ring, which are made when they are first needed, and for the embedded NATS's files and buffers.
 func (b *broker) isIdle(now usage) bool {
-	kept := 32 + float64(b.maxClients)*6/1024
+	kept, files := 32+float64(b.maxClients)*6/1024, 2+float64(runtime.GOMAXPROCS(0))
+	if b.data != "" {
+		kept, files = kept+32, files+8
+	}
 	return now.connections == b.idle.connections && now.members == 0 &&
 		now.goroutines <= b.idle.goroutines+3 &&
-		now.descriptors <= b.idle.descriptors+2+float64(runtime.GOMAXPROCS(0)) &&
+		now.descriptors <= b.idle.descriptors+files &&
 		(*duration < steadyAfter || now.window == 0 && now.resident <= b.idle.resident+kept)
 }
 
