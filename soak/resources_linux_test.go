@@ -8,8 +8,8 @@ import (
 	"time"
 )
 
-// steadyAfter is the shortest run whose middle third is past the warm-up.
-const steadyAfter = time.Minute
+// steadyAfter is the shortest run whose middle third is past the warm-up, in which the disk fills for two minutes.
+const steadyAfter = 6 * time.Minute
 
 // judgeResources runs once all clients have left.
 func (r *run) judgeResources() {
