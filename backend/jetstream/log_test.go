@@ -100,6 +100,8 @@ func TestEntryThatIsAcknowledgedAndLostFailsItsSenderPromptly(t *testing.T) {
 		})
 	}
 	eventually(t, "all is stored", func() bool { return e.state(logStream).Bytes > count*uint64(n.MaxMessage()) })
+	last := e.state(logStream).LastSeq
+	eventually(t, "a tick shows that the node has the acknowledgement", func() bool { return e.state(logStream).LastSeq > last })
 	check(t, e.admin.DeleteStream(t.Context(), logStream))
 	n.stalled.Unlock()
 	eventually(t, "the sender is answered", func() bool { return len(outcome) > 0 })
