@@ -409,24 +409,48 @@ func TestMatsSocketCheckpointsTopicsInSeveralLogs(t *testing.T) {
 	})
 }
 
-func TestASubscriberWaitsForALogThatIsStillLoading(t *testing.T) {
-	withLink(t, hermod.Options{Logs: namedLogs{"ai": {}}}, func(l *linked) {
-		line := proxy.StartInBubble(l.T, l.hub.Pipe)
-		l.lines = append(l.lines, line)
-		transport, held, dials := line.Client.Transport.(*http.Transport).Clone(), make(chan struct{}), new(atomic.Int32)
-		dial := transport.DialContext
-		transport.DialContext = func(ctx context.Context, network, address string) (net.Conn, error) {
-			if dials.Add(1) > 1 { // the named log's link
-				<-held
-			}
-			return dial(ctx, network, address)
+// startLoadingEdge returns a ready edge of the hub, whose named logs get no link before load is called.
+func (l *linked) startLoadingEdge() (edge *bt.Broker, load func()) {
+	line := proxy.StartInBubble(l.T, l.hub.Pipe)
+	l.lines = append(l.lines, line)
+	transport, held, dials := line.Client.Transport.(*http.Transport).Clone(), make(chan struct{}), new(atomic.Int32)
+	dial := transport.DialContext
+	transport.DialContext = func(ctx context.Context, network, address string) (net.Conn, error) {
+		if dials.Add(1) > 1 {
+			<-held
 		}
-		edge := l.start(hermod.Options{Backend: bt.EdgeOf(l.T, line.URL, &http.Client{Transport: transport})})
-		edge.AwaitReadiness(http.StatusOK)
-		s := followOnMulti(l.T, edge, "/sub/ai", "")
+		return dial(ctx, network, address)
+	}
+	edge = l.start(hermod.Options{Backend: bt.EdgeOf(l.T, line.URL, &http.Client{Transport: transport})})
+	edge.AwaitReadiness(http.StatusOK)
+	return edge, func() {
 		synctest.Wait()
 		close(held)
+	}
+}
+
+func TestASubscriberWaitsForALogThatIsStillLoading(t *testing.T) {
+	withLink(t, hermod.Options{Logs: namedLogs{"ai": {}}}, func(l *linked) {
+		edge, load := l.startLoadingEdge()
+		s := followOnMulti(l.T, edge, "/sub/ai", "")
+		load()
 		s.position()
+		s.gets(l.hub.Post("/pub/ai", ""))
+	})
+}
+
+func TestAnEdgeLosesNothingToAnUpstreamWhoseLogIsStillLoading(t *testing.T) {
+	withLink(t, hermod.Options{Logs: namedLogs{"ai": {}}}, func(l *linked) {
+		line, outer := l.startEdge(l.edge, hermod.Options{AdminKey: logsKey})
+		awaitLogs(l.T, outer, "ai")
+		s, _ := l.listen(outer, "/sub/ai")
+		s.gets(l.hub.Post("/pub/ai", ""))
+
+		restarted, load := l.startLoadingEdge()
+		line.Redirect(restarted.Pipe)
+		line.Cut()
+		time.Sleep(time.Second) // for the redial
+		load()
 		s.gets(l.hub.Post("/pub/ai", ""))
 	})
 }

@@ -1,6 +1,7 @@
 package topics
 
 import (
+	"cmp"
 	"time"
 
 	"github.com/hermod-broker/hermod/backend"
@@ -68,6 +69,7 @@ func (r *reader) seek(place func(*behind)) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	if r.behind != nil {
+		r.history = cmp.Or(r.history, l.history) // it may have come before the log began
 		place(r.behind)
 		r.behind.turn = r.session.AwaitRoom(r)
 	}

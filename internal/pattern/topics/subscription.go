@@ -85,7 +85,6 @@ func (sub *subscription) findBacklog(query *wire.Query) {
 	l := sub.feed.log
 	after, standing := l.locateText(query.After)
 	sub.seek(func(b *behind) {
-		sub.history = cmp.Or(sub.history, l.history) // it may have come before the log began
 		b.cursor, b.reset = l.backlog(sub.selection(), query, after, standing)
 		sub.waiting.until = l.head
 	})
