@@ -204,10 +204,10 @@ package jetstream
 //
 // A node may find:
 //
-//   - A gap, or the entry that it read last is gone or has another timestamp. It reads the log from the oldest
+//   - The entry that it read last is gone or has another timestamp. It reads the log from the oldest
 //     entry, and subscribers get lost. It loads the jobs or the table again, and watchers of values that differ
 //     get lost.
-//   - An entry that it cannot decode, an unknown flag or operation included. In the log it starts a new history
+//   - A hole in the stream, or an entry that it cannot decode, an unknown flag or operation included. In the log it starts a new history
 //     there, and subscribers get lost. In the jobs or the table it logs an error, and passes over the entry, or
 //     only the item at fault.
 //   - Neither entry 1 nor a snapshot in the jobs or the table, as after a purge by hand. It asks running nodes for

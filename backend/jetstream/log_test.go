@@ -172,6 +172,24 @@ func TestMalformedEntryIsABreakInTheLogAndPassedOverAmongJobs(t *testing.T) {
 	}
 }
 
+func TestHolesAreBreaksInTheLogAndPassedOverAmongJobs(t *testing.T) {
+	t.Parallel()
+	e := startEngine(t)
+	first := e.join(Options{})
+	first.push(messages("q", "before")...)
+	for range 2 {
+		message, job := first.send(messages("t", "deleted")...), first.push(messages("q", "deleted")...)
+		first.send(messages("t", "after")...)
+		first.push(messages("q", "after")...)
+		check(t, e.stream(logStream).DeleteMsg(t.Context(), message.Seq>>placeBits))
+		check(t, e.stream(jobsStream).DeleteMsg(t.Context(), job.Seq>>placeBits))
+	}
+	first.stop()
+	n := e.join(Options{})
+	n.expectLog(3, "after")
+	n.pull("q", "before", "after", "after")
+}
+
 func TestMessageThatCannotBeReadBackIsNotAccepted(t *testing.T) {
 	t.Parallel()
 	n := startEngine(t).join(Options{})

@@ -21,6 +21,8 @@ type follower struct {
 	// The last entry that was applied. Its seq is zero before the first, and after a break.
 	seq  uint64
 	time int64
+	// gapAfter is the last entry that was not followed by the next.
+	gapAfter position
 	// shortSince is when the stream was first seen to end before that entry.
 	shortSince time.Time
 	// missingSince is when there first were no servers to make the stream on.
@@ -114,11 +116,12 @@ func (f *follower) read(messages jetstream.MessagesContext, info *jetstream.Stre
 			continue
 		case !anchored:
 			return f.breakOff("the entry that this node read last is gone or has been replaced")
-		case f.seq != 0 && entry.Seq != f.seq+1:
-			return f.breakOff("entries were dropped before this node had read them")
 		}
 		if entry.Seq <= info.State.LastSeq && f.noteLoading() {
 			entry.Age = max(now.Sub(meta.Timestamp), 0)
+		}
+		if err := f.crossGap(&entry); err != nil {
+			return err
 		}
 		if err := f.apply(&entry, message.Data()); err != nil {
 			return err
@@ -127,6 +130,21 @@ func (f *follower) read(messages jetstream.MessagesContext, info *jetstream.Stre
 			f.silences, f.drops = 0, 0
 		}
 	}
+}
+
+// crossGap deals with any entries that are missing before next. At first it only has the reading start again. If the
+// oldest entries were dropped, the one read last is then gone too, which is a break. If that is still there, the stream has a hole, as
+// a write to a full disk can leave. Reading anew would come to it for ever, so it counts as an entry that is malformed.
+func (f *follower) crossGap(next *Entry) error {
+	switch last := (position{f.seq, f.time}); {
+	case f.seq == 0 || next.Seq == f.seq+1:
+		return nil
+	case f.gapAfter != last:
+		f.gapAfter = last
+		return errors.New("entries were dropped before this node had read them")
+	}
+	f.config.Logger.Warn("a stream lacks entries in its middle", "stream", f.config.Stream.Name, "first", f.seq+1, "last", next.Seq-1)
+	return f.apply(&Entry{Seq: next.Seq - 1, Time: next.Time, Age: next.Age}, nil)
 }
 
 // noteLoading reports false if the loading is over.
