@@ -34,6 +34,7 @@
 //     the growth of resident memory for each connection, so it includes what the handshakes left behind.
 //   - uws/post sends bodies of 128 bytes to 100 topics with no subscribers, on 16 kept connections with one request
 //     in flight on each. Bun reads the body, publishes it and answers with an id. Hermod also keeps it in the window.
+//   - ceiling/… and keeper/… set Hermod against the bare relays in ceiling.go.
 //   - sse/… give the subscribers event streams over HTTP/1.1 on one side and WebSockets on the other. The publisher
 //     has a WebSocket on both. A stream may be chunked or end with its connection, and each event's data is checked
 //     as a WebSocket's message is.
@@ -71,11 +72,11 @@
 //
 // Profiles of the rows that miss their goals show this:
 //
-//   - pairs:16. A fresh broker spends up to 18% of its time in the kernel's clearing of new pages for the window.
-//     The rest is spread thinly, with no function of Hermod's above 1.5%.
-//   - pairs:4 with 2 kB. System calls take 76% of the time, and the window 14%.
-//   - resume. The kernel takes 40% of the time, and most of the rest is net/http and its garbage. Reading the
-//     backlog takes about a tenth.
+//   - pairs:16. The kernel takes 60% of the time, and no function of Hermod's takes 2%.
+//   - pairs:4 from a cold start. The kernel's clearing of the window's pages takes up to 45% of the time. In a virtual
+//     machine that has given its free memory back to the host, the same 256 MiB take from 30 to 400 ms.
+//   - post. The kernel takes half of the time, the handler a fifth, and net/http's parser a tenth.
+//   - resume. The kernel takes 46% of the time, and reading the backlog about a tenth.
 //   - kv/set in memory. About 30% is decoding a value's record and filing it in the tree, 20% reading the request,
 //     12% encoding the record and 10% the answer.
 //   - calls/small. 14% is queueing and delivering the job, 13% reading requests, 11% naming the call, 10%
