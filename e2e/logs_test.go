@@ -26,6 +26,7 @@ import (
 	bt "github.com/hermod-broker/hermod/internal/dev/brokertest"
 	"github.com/hermod-broker/hermod/internal/dev/brokertest/proxy"
 	"github.com/hermod-broker/hermod/internal/engine"
+	"github.com/hermod-broker/hermod/internal/wire/linkwire"
 )
 
 type namedLogs = map[string]hermod.LogOptions
@@ -452,5 +453,18 @@ func TestAnEdgeLosesNothingToAnUpstreamWhoseLogIsStillLoading(t *testing.T) {
 		time.Sleep(time.Second) // for the redial
 		load()
 		s.gets(l.hub.Post("/pub/ai", ""))
+	})
+}
+
+func TestAPositionInANewLogHoldsOnAnEdgeThatHasYetToHearOfIt(t *testing.T) {
+	withLink(t, hermod.Options{}, func(l *linked) {
+		outer := l.anotherEdge(l.edge)
+		restarted := l.start(hermod.Options{Logs: namedLogs{"ai": {}}})
+		l.line.Redirect(restarted.Pipe)
+		l.line.Cut()
+		time.Sleep(linkwire.BeatPeriod / 4) // for the redial
+
+		had, missed := restarted.Post("/pub/ai", ""), restarted.Post("/pub/ai", "")
+		followOnMulti(l.T, outer, "/sub/ai", "after="+had).gets(missed).ok(missed)
 	})
 }

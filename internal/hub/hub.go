@@ -72,6 +72,9 @@ func (h *Hub) MaxMessage() int { return min(h.limits.MaxMessage, int(h.storable.
 // MaxPost is the largest body that [Hub.Send] takes.
 func (h *Hub) MaxPost() int { return min(h.limits.MaxPost, int(h.storable.Load())) }
 
+// MaxBody is the largest body that can come in either way.
+func (h *Hub) MaxBody() int { return max(h.MaxMessage(), h.MaxPost()) }
+
 // MaxSubscriptions is how many subscriptions a session may have.
 func (h *Hub) MaxSubscriptions() int { return h.limits.MaxSubscriptions }
 

@@ -89,7 +89,7 @@ func New(c Config) (*Node, error) {
 	}
 	_, isEdge := c.Backend.(linkwire.Edge)
 	n.State = state.New(n.Hub, state.Config{Backend: table, Quota: c.StateBytes, Retain: c.Retain, Edge: isEdge})
-	n.Revocations = revocation.New(n.State, n.Guard.Revocations(), func() int { return max(n.Hub.MaxMessage(), n.Hub.MaxPost()) })
+	n.Revocations = revocation.New(n.State, n.Guard.Revocations(), n.Hub.MaxBody)
 	if hasTable {
 		n.Hub.Mount(n.State, wire.Set, wire.Get)
 		table.OpenTable(n.State.Replica())

@@ -30,6 +30,8 @@ type conn struct {
 	pauses atomic.Int32
 	silent atomic.Int32 // beats since the last message
 
+	statusMu sync.Mutex // keeps an older status from being written after a newer
+
 	mu    sync.Mutex
 	timer *time.Timer // nil once it is closed
 }
@@ -78,8 +80,10 @@ func (c *conn) beat() {
 }
 
 func (c *conn) writeStatus() {
+	c.statusMu.Lock()
+	defer c.statusMu.Unlock()
 	b := c.server.broker
-	status, ready := &linkwire.Status{MaxMessage: c.server.largestBody()}, b.Ready
+	status, ready := &linkwire.Status{MaxMessage: b.Hub.MaxBody()}, b.Ready
 	if uplink := b.Uplink(); uplink != nil {
 		// An edge leaves a node that lags for another node. When this broker is an edge too, there is no other.
 		status.Chain, ready = uplink.Chain, b.Hub.Ready

@@ -55,6 +55,9 @@ func (ch *logChannel) locate(f *linkwire.Locate) {
 		for i, id := range f.IDs {
 			located.Standings[i] = ch.log.Locate(id)
 		}
+		if len(f.IDs) > 0 { // one may be of a named log that the edge has yet to hear of
+			ch.conn.writeStatus()
+		}
 		ch.answer(located)
 	}, f.IDs...)
 	s.Throttle()

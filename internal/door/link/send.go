@@ -52,7 +52,7 @@ func (ch channel) send(f *linkwire.Send, store func([]backend.Message, backend.D
 // check counts and weighs the messages before the first that no client could have
 // sent, and returns what is wrong with that one.
 func (ch channel) check(messages []backend.Message) (valid int, bytes int64, fault error) {
-	limit, areJobs := ch.conn.server.largestBody(), ch.number == linkwire.Jobs
+	limit, areJobs := ch.conn.server.broker.Hub.MaxBody(), ch.number == linkwire.Jobs
 	for i := range messages {
 		m := &messages[i]
 		switch badUser := access.CheckUser(m.From); {

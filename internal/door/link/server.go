@@ -64,8 +64,6 @@ func (s *Server) Close() {
 	s.end()
 }
 
-func (s *Server) largestBody() int { return max(s.broker.Hub.MaxMessage(), s.broker.Hub.MaxPost()) }
-
 // Serve answers the handshake, or returns why not.
 func (s *Server) Serve(w http.ResponseWriter, r *http.Request) (err error) {
 	c := &conn{server: s, address: r.RemoteAddr, name: linkwire.Printable(r.Header.Get(linkwire.NameHeader))}

@@ -28,7 +28,7 @@ func (ch *jobsChannel) storeVerdict(v *linkwire.Verdict) error {
 	if v.Outcome > backend.Bury || len(v.Reason) > backend.MaxReason || v.Outcome == backend.Bury && wire.Pull.CheckTopic(v.Queue) != nil {
 		return linkwire.ErrMalformed
 	}
-	if limit := ch.conn.server.largestBody(); len(v.Result.Body) > limit { // the edge had it from a link with a higher limit
+	if limit := ch.conn.server.broker.Hub.MaxBody(); len(v.Result.Body) > limit { // the edge had it from a link with a higher limit
 		v.Outcome, v.Queue, v.Result = backend.Bury, wire.DeadSuffix, backend.Result{}
 		v.Reason = fmt.Sprintf("the result is larger than the upstream's limit of %d bytes", limit)
 	}

@@ -163,7 +163,7 @@ func (r *Replication) End() []wire.Reply {
 // one that no client could have caused.
 func (st *State) Adopt(item []byte) ([]byte, error) {
 	w, err := table.ParseItem(item)
-	public, limit := table.SpaceOf(w.Topic) == "", max(st.hub.MaxMessage(), st.hub.MaxPost())
+	public, limit := table.SpaceOf(w.Topic) == "", st.hub.MaxBody()
 	switch {
 	case err != nil, len(item)-len(w.Body) > backend.TableOverhead, !w.Binary && !utf8.Valid(w.Body):
 		return nil, errMalformed

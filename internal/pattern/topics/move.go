@@ -86,6 +86,10 @@ func (sub *subscription) moveTo(l *Log) (*subscription, func()) {
 	sub.end()
 	next := &subscription{path: sub.path, waiting: sub.waiting, answered: sub.answered, liveAfterLoss: sub.liveAfterLoss}
 	next.reader = reader{owner: next, session: sub.session, feed: l.openFeed(sub.Endpoint()), without: sub.without, behind: new(behind)}
+	if next.waiting != nil && next.waiting.resume != nil { // it has had nothing yet, and its position may be of this very log
+		query := next.waiting.resume
+		return next, func() { next.awaitBacklog(query) }
+	}
 	return next, func() {
 		l.CatchUp(func(err error) {
 			if err != nil {

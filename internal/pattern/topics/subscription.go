@@ -26,6 +26,7 @@ type subscription struct {
 type waiting struct {
 	replies []wire.Reply
 	until   backend.ID
+	resume  *wire.Query // one whose position has yet to be looked up
 }
 
 // start is [hub.Source.Subscribe].
@@ -38,16 +39,21 @@ func (l *Log) start(s *hub.Session, req *wire.Request) (_ *subscription, then fu
 	if req.Backlog == 0 {
 		return sub, nil
 	}
-	query := req.Query
-	return sub, func() {
-		l.CatchUp(func(err error) {
-			if err != nil {
-				s.Fail(sub, err)
-			} else {
-				sub.findBacklog(&query)
-			}
-		}, idsIn(&query)...)
+	query := new(req.Query)
+	if query.Backlog == wire.After {
+		sub.waiting.resume = query
 	}
+	return sub, func() { sub.awaitBacklog(query) }
+}
+
+func (sub *subscription) awaitBacklog(query *wire.Query) {
+	sub.feed.log.CatchUp(func(err error) {
+		if err != nil {
+			sub.session.Fail(sub, err)
+		} else {
+			sub.findBacklog(query)
+		}
+	}, idsIn(query)...)
 }
 
 // idsIn is for CatchUp. The client may know of messages that this node has not read yet, as when it comes from another node.
@@ -86,7 +92,7 @@ func (sub *subscription) findBacklog(query *wire.Query) {
 	after, standing := l.locateText(query.After)
 	sub.seek(func(b *behind) {
 		b.cursor, b.reset = l.backlog(sub.selection(), query, after, standing)
-		sub.waiting.until = l.head
+		sub.waiting.until, sub.waiting.resume = l.head, nil
 	})
 }
 
