@@ -23,7 +23,7 @@ var errBadDeflate = &violation{wire.CloseBadText, "a compressed message is not v
 // longer. A bound is needed, since empty blocks inflate to nothing.
 func mostDeflated(limit int) int { return limit + limit/8 + 1024 }
 
-// deflatedData is [parser.data] for the frames of a compressed message, which are gathered as they are.
+// deflatedData is [parser.fragment] for the frames of a compressed message, which are gathered as they are.
 func (p *parser) deflatedData(h *ws.Header, payload []byte, to receiver, pool *bufpool.Pool) *violation {
 	if h.OpCode != ws.OpContinuation {
 		p.opCode, p.deflated = h.OpCode, true

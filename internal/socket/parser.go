@@ -112,7 +112,7 @@ func (p *parser) frames(data []byte, to receiver, pool *bufpool.Pool) (rest []by
 				return data, bad == nil, bad
 			}
 		default:
-			if bad := p.data(&h, payload, to, pool); bad != nil {
+			if bad := p.fragment(&h, payload, to, pool); bad != nil {
 				return nil, false, bad
 			}
 		}
@@ -156,15 +156,7 @@ func errTooLarge(limit int) *violation {
 
 var errBadText = &violation{wire.CloseBadText, "a text message is not valid UTF-8"}
 
-func (p *parser) data(h *ws.Header, payload []byte, to receiver, pool *bufpool.Pool) *violation {
-	if h.Fin && h.OpCode != ws.OpContinuation {
-		if h.OpCode == ws.OpText && !fastutf8.Valid(payload) {
-			return errBadText
-		}
-		to.message(payload, h.OpCode == ws.OpBinary)
-		return nil
-	}
-
+func (p *parser) fragment(h *ws.Header, payload []byte, to receiver, pool *bufpool.Pool) *violation {
 	if h.OpCode != ws.OpContinuation {
 		p.opCode = h.OpCode
 	}

@@ -29,7 +29,8 @@ func tlsPairs(t *testing.T, count int) (near, peers []net.Conn) {
 	for i := range near {
 		check(t, near[i].(*net.TCPConn).SetWriteBuffer(64<<10))
 		server := tls.Server(UnderTLS(near[i]), withCertificate.TLS)
-		client := tls.Client(&tap{Conn: peers[i]}, &tls.Config{InsecureSkipVerify: true, MaxVersion: tls.VersionTLS13 - uint16(i%2)})
+		under := &tap{Conn: peers[i]}
+		client := tls.Client(under, &tls.Config{InsecureSkipVerify: true, MaxVersion: tls.VersionTLS13 - uint16(i%2), KeyLogWriter: &under.keyLog})
 		done := make(chan error)
 		go func() { done <- server.Handshake() }()
 		check(t, errors.Join(client.Handshake(), <-done))
@@ -50,6 +51,7 @@ type tap struct {
 	net.Conn
 	held   *bytes.Buffer
 	sawEnd bool
+	keyLog bytes.Buffer
 }
 
 func tapOf(peer net.Conn) *tap { return peer.(*tls.Conn).NetConn().(*tap) }

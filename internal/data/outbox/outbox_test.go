@@ -180,6 +180,30 @@ func TestRecallTakesBackOnlyJobsNotBegun(t *testing.T) {
 	expectUsed(t, b.group, 0)
 }
 
+func TestRecallSparesWhatIsBegunThoughNotWritten(t *testing.T) {
+	b := newBox(newGroup())
+	var first, second, third, fourth receipt
+	b.offer("first ", &first)
+	b.offer("second ", &second)
+	b.offer("third ", &third)
+	b.expectNext(t, true, "first second third ")
+	b.Wrote(len("fir"))
+	b.expectNext(t, true, "st second third ")
+	b.Began(len("st s"))
+	b.Wrote(0)
+	b.Recall()
+	third.expect(t, 0, 1)
+	b.expectNext(t, true, "st second ")
+
+	b.Wrote(len("st second "))
+	first.expect(t, 1, 0)
+	second.expect(t, 1, 0)
+	b.offer("fourth", &fourth)
+	b.Recall()
+	fourth.expect(t, 0, 1)
+	expectUsed(t, b.group, 0)
+}
+
 func TestAbandonLeavesAWriteUnderWayToDecide(t *testing.T) {
 	b := newBox(newGroup())
 	var whole, cut, later receipt
