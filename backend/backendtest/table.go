@@ -14,23 +14,14 @@ import (
 )
 
 func tableRules() []rule {
-	rules := []rule{
+	return rulesOf[backend.Table]([]rule{
 		{"WritesAreAppliedInOrderBeforeDone", writesAreAppliedInOrder},
 		{"CatchUpTableBringsEveryAnsweredWrite", catchUpBringsEveryWrite},
 		{"ARefusedWriteHarmsNoOther", refusalHarmsNoOther},
 		{"OneOfRacingWritesWins", oneOfRacingWritesWins},
 		{"TheLargestValueCanBeReplacedOverAndOver", largestValueIsReplaced},
 		{"ABindingWriteKeepsItsPlace", bindingWriteKeepsItsPlace},
-	}
-	for i, r := range rules {
-		rules[i].check = func(t *testing.T, d deployment) {
-			if d.node(0).table == nil {
-				t.Skip("the back end is no Table")
-			}
-			r.check(t, d)
-		}
-	}
-	return rules
+	})
 }
 
 // write is a set, with a condition if one is given.

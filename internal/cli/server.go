@@ -7,6 +7,7 @@ import (
 	"log/slog"
 	"net"
 	"net/http"
+	"slices"
 	"strings"
 	"time"
 
@@ -18,6 +19,7 @@ import (
 	"github.com/hermod-broker/hermod/internal/cli/listen"
 	"github.com/hermod-broker/hermod/internal/server/admin"
 	"github.com/hermod-broker/hermod/internal/socket"
+	"github.com/hermod-broker/hermod/internal/wire"
 )
 
 const (
@@ -56,8 +58,9 @@ func isBrief(r *http.Request) bool {
 	if r.Method != http.MethodPost && r.Method != http.MethodPut {
 		return socket.IsHandshake(r) && r.ContentLength == 0
 	}
-	route, _, _ := strings.Cut(r.RequestURI[1:], "/")
-	return route == "pub" || route == "bus" || route == "push" || route == "set"
+	return slices.ContainsFunc(wire.Routes, func(route *wire.Route) bool {
+		return route.Sends && strings.HasPrefix(r.RequestURI, route.Prefix)
+	})
 }
 
 // serveAll serves each listener. The channel tells of any that stops.

@@ -14,27 +14,9 @@ import (
 	"testing"
 	"testing/synctest"
 	"time"
+
+	"github.com/hermod-broker/hermod/internal/dev/brokertest/pipes"
 )
-
-// pipeListener accepts one in-memory connection, so that a server can run on a fake clock.
-type pipeListener struct {
-	conns chan net.Conn
-	close func()
-}
-
-func (l pipeListener) Addr() net.Addr { return &net.UnixAddr{Name: "pipe"} }
-
-func (l pipeListener) Close() error {
-	l.close()
-	return nil
-}
-
-func (l pipeListener) Accept() (net.Conn, error) {
-	if conn, ok := <-l.conns; ok {
-		return conn, nil
-	}
-	return nil, net.ErrClosed
-}
 
 const testKeepAlive = 3 * time.Second
 
@@ -44,11 +26,9 @@ func pipeTo(t *testing.T, handler http.HandlerFunc, config *tls.Config) (net.Con
 	if config != nil {
 		far = tls.Server(far, config)
 	}
-	conns := make(chan net.Conn, 1)
-	conns <- far
 	log := new(bytes.Buffer)
 	s := newServer(handler, testKeepAlive, slog.New(slog.NewTextHandler(log, nil)))
-	go func() { _ = s.Serve(pipeListener{conns, sync.OnceFunc(func() { close(conns) })}) }()
+	go func() { _ = s.Serve(pipes.Listen(far)) }()
 	t.Cleanup(func() {
 		near.Close()
 		stopServing(t.Context(), s)

@@ -5,6 +5,7 @@ import (
 	"bytes"
 	"context"
 	"crypto/tls"
+	"io"
 	"net"
 	"net/http"
 	"runtime"
@@ -36,7 +37,6 @@ type conn struct {
 	socket net.Conn
 	rest   *leftovers
 	state  atomic.Int32
-	last   atomic.Bool // the lane is stopping
 
 	headersBy time.Time // of its first request; zero after that
 }
@@ -71,10 +71,10 @@ func (c *conn) run(base context.Context) {
 
 	w := workspaces.Get().(*workspace)
 	defer workspaces.Put(w)
-	for !c.last.Load() {
+	for !c.lane.stopped.Load() {
 		n, err := c.socket.Read(w.input[:])
-		if c.headersBy.IsZero() { // old clients end a POST with a line too many
-			n = copy(w.input[:], bytes.TrimPrefix(w.input[:n], []byte("\r\n")))
+		if rest, ok := bytes.CutPrefix(w.input[:n], []byte("\r\n")); ok && c.headersBy.IsZero() { // old clients end a POST with a line too many
+			n = copy(w.input[:], rest)
 		}
 		if n == 0 && err == nil {
 			continue
@@ -122,23 +122,16 @@ func (c *conn) request(w *workspace, n int) (_ *http.Request, read int) {
 	size := head + int(r.ContentLength)
 	if n < size {
 		_ = c.socket.SetReadDeadline(time.Now().Add(bodyWait))
-	}
-	for n < size && err == nil {
-		var more int
-		more, err = c.socket.Read(w.input[n:])
+		more, _ := io.ReadAtLeast(c.socket, w.input[n:], size-n) // the server will meet the error again
 		n += more
 	}
 	if n != size {
 		return nil, n
 	}
 	w.source.Reset(w.input[head:size])
-	r.Body = body{&w.source}
+	r.Body = io.NopCloser(&w.source)
 	return r, n
 }
-
-type body struct{ *bytes.Reader }
-
-func (body) Close() error { return nil }
 
 // isOrdinary is false for all that the server would refuse, or treat in a way of its own. The parser
 // lets no fault in a header pass but a space in its name.
@@ -162,7 +155,7 @@ func (c *conn) serve(w *response, r *http.Request) bool {
 	}
 	now := time.Now()
 	_ = c.socket.SetWriteDeadline(now.Add(writeTimeout))
-	_, err := c.socket.Write(w.encode(now, c.last.Load()))
+	_, err := c.socket.Write(w.encode(now, c.lane.stopped.Load()))
 	_ = c.socket.SetDeadline(deadline(now, c.lane.server.IdleTimeout)) // TLS may write while it reads
 	return err == nil
 }

@@ -12,6 +12,7 @@ import (
 	"net"
 	"net/http"
 	"sync"
+	"sync/atomic"
 )
 
 // Lane serves connections ahead of an HTTP server.
@@ -21,7 +22,7 @@ type Lane struct {
 
 	mu      sync.Mutex
 	open    map[*conn]struct{}
-	stopped bool
+	stopped atomic.Bool // set under mu
 	running sync.WaitGroup
 }
 
@@ -51,7 +52,7 @@ func (l *Lane) Serve(from net.Listener) error {
 func (l *Lane) start(c *conn, base context.Context) { //nolint:revive // the context is only handed on
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	if l.stopped {
+	if l.stopped.Load() {
 		_ = c.socket.Close()
 		return
 	}
@@ -85,9 +86,9 @@ func (l *Lane) Shutdown(ctx context.Context) {
 func (l *Lane) closeAll(state int32) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	l.stopped = true
+	l.stopped.Store(true)
 	for c := range l.open {
-		if c.last.Store(true); c.state.CompareAndSwap(state, gone) {
+		if c.state.CompareAndSwap(state, gone) {
 			go c.socket.Close() // TLS may wait for room for its goodbye
 		}
 	}

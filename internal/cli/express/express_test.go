@@ -19,35 +19,10 @@ import (
 	"go.uber.org/goleak"
 
 	"github.com/hermod-broker/hermod/internal/cli/express"
+	"github.com/hermod-broker/hermod/internal/dev/brokertest/pipes"
 )
 
 func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
-
-// oneConn is a listener that has a single connection.
-type oneConn struct {
-	conns chan net.Conn
-	close func()
-}
-
-func listenerOf(conn net.Conn) oneConn {
-	conns := make(chan net.Conn, 1)
-	conns <- conn
-	return oneConn{conns, sync.OnceFunc(func() { close(conns) })}
-}
-
-func (oneConn) Addr() net.Addr { return &net.UnixAddr{} }
-
-func (l oneConn) Close() error {
-	l.close()
-	return nil
-}
-
-func (l oneConn) Accept() (net.Conn, error) {
-	if conn, ok := <-l.conns; ok {
-		return conn, nil
-	}
-	return nil, net.ErrClosed
-}
 
 func serverOf(handler http.HandlerFunc) *http.Server {
 	return &http.Server{
@@ -107,7 +82,7 @@ func compare(t *testing.T, config *tls.Config, pieces ...string) (stayed string)
 			if config != nil {
 				near, far = tls.Client(near, &tls.Config{InsecureSkipVerify: true}), tls.Server(far, config)
 			}
-			go func() { _ = serve(listenerOf(far)) }()
+			go func() { _ = serve(pipes.Listen(far)) }()
 			return converse(near, pieces)
 		}
 		bare, lane := serverOf(describe), express.New(serverOf(describe), isPost)
@@ -196,7 +171,7 @@ func TestAShutdownWaitsForAnAnswerUntilItsTimeIsUp(t *testing.T) {
 				time.Sleep(takes)
 				describe(w, r)
 			}), isPost)
-			go func() { _ = lane.Serve(listenerOf(far)) }()
+			go func() { _ = lane.Serve(pipes.Listen(far)) }()
 			time.AfterFunc(time.Millisecond, func() {
 				ctx, cancel := context.WithTimeout(t.Context(), grace)
 				defer cancel()
@@ -207,6 +182,30 @@ func TestAShutdownWaitsForAnAnswerUntilItsTimeIsUp(t *testing.T) {
 			})
 			if answers, _ := converse(near, []string{post, post}); len(answers) != want {
 				t.Errorf("got %q, want %d answers", answers, want)
+			}
+		})
+	}
+}
+
+func TestAPanicClosesTheConnectionUnlessItWasHijacked(t *testing.T) {
+	for _, hijacks := range []bool{false, true} {
+		synctest.Test(t, func(t *testing.T) {
+			var logged strings.Builder
+			server := serverOf(func(w http.ResponseWriter, _ *http.Request) {
+				if hijacks {
+					_, _, _ = http.NewResponseController(w).Hijack()
+				}
+				panic("on purpose")
+			})
+			server.ErrorLog.SetOutput(&logged)
+			near, far := net.Pipe()
+			lane := express.New(server, isPost)
+			go func() { _ = lane.Serve(pipes.Listen(far)) }()
+			_, _ = io.WriteString(near, post)
+			synctest.Wait()
+			lane.Shutdown(t.Context())
+			if open := far.SetDeadline(time.Time{}) == nil; open != hijacks || !strings.Contains(logged.String(), "on purpose") {
+				t.Errorf("hijacked: %t, still open: %t, logged: %q", hijacks, open, &logged)
 			}
 		})
 	}

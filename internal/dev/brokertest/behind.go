@@ -1,9 +1,10 @@
 package brokertest
 
 import (
-	"net"
 	"net/http"
 	"net/http/httptest"
+
+	"github.com/hermod-broker/hermod/internal/dev/brokertest/pipes"
 )
 
 // Behind returns the same broker as it is reached under prefix through another server,
@@ -11,19 +12,19 @@ import (
 func (b *Broker) Behind(config *http.Server, prefix string) *Broker {
 	var (
 		server *httptest.Server
-		pipes  *pipeListener
+		piped  *pipes.Listener
 	)
 	if b.patience == bubblePatience {
-		pipes = &pipeListener{conns: make(chan net.Conn), closed: make(chan struct{})}
-		server = &httptest.Server{Listener: pipes}
+		piped = pipes.Listen()
+		server = &httptest.Server{Listener: piped}
 	} else {
 		server = httptest.NewUnstartedServer(nil)
 	}
 	server.Config = config
 	server.Start()
 	b.t.Cleanup(server.Close)
-	if pipes != nil {
-		server.Client().Transport.(*http.Transport).DialContext = pipes.dial
+	if piped != nil {
+		server.Client().Transport.(*http.Transport).DialContext = piped.Dial
 	}
 	front := *b
 	front.URL, front.client = server.URL+prefix, server.Client()

@@ -1,16 +1,15 @@
 package brokertest
 
 import (
-	"context"
 	"net"
 	"net/http"
 	"net/http/httptest"
-	"sync"
 	"testing"
 	"testing/synctest"
 	"time"
 
 	"github.com/hermod-broker/hermod"
+	"github.com/hermod-broker/hermod/internal/dev/brokertest/pipes"
 )
 
 // bubblePatience outlasts every period of the broker, and still passes quickly.
@@ -32,48 +31,12 @@ func Bubble(t *testing.T, options hermod.Options, test func(*testing.T, *Broker)
 // StartInBubble runs a broker as [Bubble] does, in the caller's bubble.
 func StartInBubble(t testing.TB, options hermod.Options) *Broker {
 	t.Helper()
-	listener := &pipeListener{conns: make(chan net.Conn), closed: make(chan struct{})}
+	listener := pipes.Listen()
 	b := serve(t, options, &httptest.Server{Listener: listener, Config: &http.Server{ReadHeaderTimeout: bubblePatience}})
-	b.client.Transport.(*http.Transport).DialContext = listener.dial
+	b.client.Transport.(*http.Transport).DialContext = listener.Dial
 	b.patience = bubblePatience
 	return b
 }
-
-// pipeListener accepts the far ends of the pipes that dial makes.
-type pipeListener struct {
-	conns  chan net.Conn
-	closed chan struct{}
-	once   sync.Once
-}
-
-func (l *pipeListener) dial(ctx context.Context, _, _ string) (net.Conn, error) {
-	near, far := net.Pipe()
-	select {
-	case l.conns <- far:
-		return near, nil
-	case <-l.closed:
-		return nil, net.ErrClosed
-	case <-ctx.Done():
-		return nil, ctx.Err()
-	}
-}
-
-func (l *pipeListener) Accept() (net.Conn, error) {
-	select {
-	case conn := <-l.conns:
-		return conn, nil
-	case <-l.closed:
-		return nil, net.ErrClosed
-	}
-}
-
-func (l *pipeListener) Close() error {
-	l.once.Do(func() { close(l.closed) })
-	return nil
-}
-
-// Addr is in a domain that is reserved never to resolve.
-func (*pipeListener) Addr() net.Addr { return &net.UnixAddr{Net: "pipe", Name: "broker.invalid"} }
 
 // Pipe opens a bare connection to a broker in a bubble. It is closed when the test
 // ends.
