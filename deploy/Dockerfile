@@ -14,7 +14,7 @@ FROM scratch
 # For --jwks over HTTPS.
 COPY --from=build /etc/ssl/certs/ca-certificates.crt /etc/ssl/certs/
 COPY --from=build /hermod /hermod
-# Jobs are kept here, and messages too with HERMOD_DATA=/data. A new volume takes its owner from here.
+# Jobs and values are kept here, and messages too with HERMOD_DATA=/data. A new volume takes its owner from here.
 COPY --from=build --chown=65532:65532 /data /data
 USER 65532:65532
 ENV HERMOD_LISTEN=http://*:3000 HERMOD_MODE=production STATE_DIRECTORY=/data

@@ -47,7 +47,7 @@ func (d jobDirectory) announce(w io.Writer) {
 	if d.path == "" {
 		return
 	}
-	fmt.Fprintln(w, "Jobs are kept in", d.path)
+	fmt.Fprintln(w, "Jobs and values are kept in", d.path)
 	if d.byPort {
 		for _, idle := range engine.IdleSiblings(d.path) {
 			fmt.Fprintf(w, "No broker has %s open; to get any jobs that it holds, listen as before or use --data\n", idle)

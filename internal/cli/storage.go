@@ -14,7 +14,7 @@ import (
 
 // storageFlags say where the log and the queues live. With none of them, see [jobDirectory].
 type storageFlags struct {
-	Memory     bool        `group:"Storage" help:"Keep jobs in memory too, and lose them with the process. By default they are kept in hermod-data."`
+	Memory     bool        `group:"Storage" help:"Keep jobs and values in memory too, and lose them with the process. By default they are kept in hermod-data."`
 	Engine     engineFlags `embed:""`
 	Upstream   filled      `group:"Links" placeholder:"URL" help:"Be an edge of the broker at this base URL: share its messages and jobs."`
 	LinkSecret edgeSecret  `group:"Links" secret:"" placeholder:"SECRET" help:"What linked brokers know each other by: 32 random bytes or more. With it, this one accepts edges."`
@@ -46,12 +46,12 @@ func (f *storageFlags) link(options *hermod.Options) (err error) {
 }
 
 type engineFlags struct {
-	Data          filled   `group:"Storage" placeholder:"DIR" help:"Keep messages and jobs in this directory, so that they survive a crash."`
+	Data          filled   `group:"Storage" placeholder:"DIR" help:"Keep messages, jobs and values in this directory, so that they survive a crash."`
 	Node          filled   `group:"Storage" placeholder:"NAME" help:"This node's name in a cluster: unique, and the same at every start."`
 	Cluster       filled   `group:"Storage" placeholder:"HOST:PORT" help:"Be a node of a cluster, and listen here for the others."`
 	Peers         peers    `group:"Storage" placeholder:"HOST:PORT" help:"Where each of three or more nodes is reached, this one included; repeatable."`
 	ClusterSecret filled   `group:"Storage" secret:"" placeholder:"SECRET" help:"What the nodes know each other by: 32 random bytes or more."`
-	NATS          filled   `group:"Storage" name:"nats" secret:"" placeholder:"URL" help:"Keep messages and jobs in this NATS JetStream; commas part several URLs."`
+	NATS          filled   `group:"Storage" name:"nats" secret:"" placeholder:"URL" help:"Keep messages, jobs and values in this NATS JetStream; commas part several URLs."`
 	NATSReplicas  count    `group:"Storage" name:"nats-replicas" placeholder:"N" help:"Servers that hold each stream. By default a new stream gets three, if there are as many."`
 	NATSCreds     fileName `group:"Storage" name:"nats-creds" placeholder:"FILE" help:"A NATS credentials file."`
 	NATSCA        fileName `group:"Storage" name:"nats-ca" placeholder:"FILE" help:"Require TLS, and trust the authorities in this PEM file."`

@@ -115,7 +115,7 @@ func TestJobsOutliveABrokerWithNoFlags(t *testing.T) {
 	t.Parallel()
 	s := newSite(t, t.TempDir())
 	b := s.start()
-	if !strings.Contains(b.Stdout(), "Jobs are kept in "+s.jobs+"\n") {
+	if !strings.Contains(b.Stdout(), "Jobs and values are kept in "+s.jobs+"\n") {
 		t.Errorf("%s is not named in:\n%s", s.jobs, b.Stdout())
 	}
 	first := b.send("/push/q?key=k", "first")
@@ -190,7 +190,7 @@ func TestTheDirectoryOfTheJobsFollowsTheSettings(t *testing.T) {
 	} {
 		s := newSite(t, t.TempDir())
 		change(s)
-		if got := s.Start(t).Stdout(); !strings.Contains(got, "Jobs are kept in "+want) {
+		if got := s.Start(t).Stdout(); !strings.Contains(got, "Jobs and values are kept in "+want) {
 			t.Errorf("%s is not named in:\n%s", want, got)
 		}
 	}

@@ -37,7 +37,8 @@
 //
 // Each HTTP request under way takes at most:
 //
-//   - 1 MiB: its headers, parsed. An event stream keeps them while it is open.
+//   - 1 MiB: its headers, parsed. An event stream over HTTP/2, or in a program that embeds the broker, keeps them
+//     while it is open.
 //   - 3 × M: a POST's body, while it is read and copied.
 //
 // No flag bounds the number of requests. It is at most the file limit over HTTP/1.1, and 250 times that over
