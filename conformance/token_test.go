@@ -3,6 +3,7 @@ package conformance_test
 import (
 	"net/http"
 	"slices"
+	"sync"
 	"sync/atomic"
 	"testing"
 	"time"
@@ -158,10 +159,17 @@ func TestNoListenerOutlastsTheUserWhoWasGrantedIt(t *testing.T) {
 func TestSendThatWaitsDoesNotGoOutAsAnotherUser(t *testing.T) {
 	forEachClient(t, func(w *world) {
 		who := loginWith(w.token("ann", everything...))
-		c := w.connectWith(who.token)
+		var outage sync.Mutex // keeps a redial from taking the old token along
+		c := w.connectWith(func(endpoints []string) string {
+			outage.Lock()
+			defer outage.Unlock()
+			return who.token(endpoints)
+		})
 		sub := c.subscribe("/sub/a").ok()
 		var waiting *handle
+		outage.Lock()
 		w.away(func() {
+			defer outage.Unlock()
 			waiting = c.send("/pub/a", "by ann")
 			c.sync()
 			who.Store(w.token("bob", everything...))

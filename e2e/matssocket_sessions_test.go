@@ -112,6 +112,7 @@ func TestMatsSocketSessionsEndWhenTheClientSaysSo(t *testing.T) {
 		c := newMats(t, "a").connect(nodes[0], "SUB_OK a")
 		_ = c.Conn.Close(code, "")
 		if awaitNoMats(t, nodes[0]); ends {
+			newMats(t).connect(nodes[0]).subscribe("b").expect("SUB_OK b").cut() // which is stored after the removal
 			c.greet(nodes[1]).ExpectClose(4001)
 		} else {
 			c.connect(nodes[1], "SUB_OK a").cut()

@@ -209,9 +209,9 @@ func tellsOfAHistoryThatWent(o *outage) {
 	untold.ExpectClose(4008)
 }
 
-// failsSendsInOrder has so much waiting that the rest is still unread when that fails.
+// failsSendsInOrder sends no more than the broker reads ahead. What it had yet to read would be refused only for a moment.
 func failsSendsInOrder(o *outage) {
-	const sends = 80
+	const sends = 48
 	send := func(s *brokertest.Socket, i int) {
 		request := fmt.Sprintf("/pub/a?ref=%d&key=%[1]d\r\n%s", i, numberedBody(i, 64<<10))
 		if err := s.Conn.Write(o.Context(), websocket.MessageText, []byte(request)); err != nil {

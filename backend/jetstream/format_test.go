@@ -46,7 +46,7 @@ func TestRollingUpgrade(t *testing.T) {
 	}
 	e.expectFormat(1)
 
-	old[1].stop()
+	old[1].leave()
 	last := e.joinWithTable(Options{})
 	check(t, n.revoke())
 	eventually(t, "the other node writes the new format", func() bool {
@@ -100,7 +100,7 @@ func TestNoNodeOfTheFirstReleaseSeesADelayACancelOrARequeue(t *testing.T) {
 	e.expectFormat(1)
 	old.pull("q", "plain", "behind the refusals")
 
-	old.stop()
+	old.leave()
 	for _, attempt := range attempts {
 		check(t, attempt())
 	}
@@ -187,4 +187,10 @@ func TestEntriesAloneKeepOutTheFirstReleaseIfNoStreamMayBeUpdated(t *testing.T) 
 			t.Errorf("the last entry of %s has the format %d", name, entry)
 		}
 	}
+}
+
+// leave stops the node once the others can read that it has left. A mere stop waits only briefly for that.
+func (n *node) leave() {
+	must(n.await(n.t.Context(), opLeave.writer()))
+	n.stop()
 }

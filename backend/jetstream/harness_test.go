@@ -74,12 +74,13 @@ func (e *engine) launch() *engine {
 	e.dir = t.TempDir()
 	e.start()
 	t.Cleanup(e.stop)
-	e.admin = must(jetstream.New(e.connect(&link{engine: e})))
+	e.admin = must(jetstream.New(e.connect(&link{engine: e}), jetstream.WithDefaultTimeout(patience)))
 	return e
 }
 
 func (e *engine) start() {
 	options := &server.Options{JetStream: true, StoreDir: e.dir, DontListen: true, NoSigs: true, NoLog: true, MaxPayload: e.maxPayload}
+	options.AuthTimeout = patience.Seconds()
 	if e.configure != nil {
 		e.configure(options)
 	}
@@ -110,7 +111,7 @@ func (e *engine) backUp() (restore func()) {
 }
 
 func (e *engine) connect(l *link) *nats.Conn {
-	conn := must(nats.Connect("", nats.InProcessServer(l), nats.MaxReconnects(-1), nats.ReconnectBufSize(-1),
+	conn := must(nats.Connect("", nats.InProcessServer(l), nats.Timeout(patience), nats.MaxReconnects(-1), nats.ReconnectBufSize(-1),
 		nats.ReconnectWait(10*time.Millisecond), nats.ReconnectJitter(0, 0), nats.ErrorHandler(func(*nats.Conn, *nats.Subscription, error) {})))
 	e.t.Cleanup(conn.Close)
 	return conn

@@ -150,10 +150,10 @@ func TestPositionOutlivesItsEntry(t *testing.T) {
 	e := startEngine(t)
 	n := e.join(Options{})
 	id := n.send(messages("t", "quiet")...)
-	check(t, e.stream(logStream).Purge(t.Context(), jetstream.WithPurgeSequence(id.Seq>>placeBits+1)))
 	n.until("a tick moves the head", func() bool { return n.head.Seq > id.Seq })
-	n.expectStanding(id, backend.Known)
+	check(t, e.stream(logStream).Purge(t.Context(), jetstream.WithPurgeSequence(id.Seq>>placeBits+1)))
 	n.expectLog(1, "quiet")
+	n.expectStanding(id, backend.Known)
 }
 
 func TestMalformedEntryIsABreakInTheLogAndPassedOverAmongJobs(t *testing.T) {

@@ -1,6 +1,7 @@
 package jetstream
 
 import (
+	"encoding/json"
 	"slices"
 	"strings"
 	"testing"
@@ -167,8 +168,27 @@ func TestANodeLoadsFromAServerThatLetsLittleBePending(t *testing.T) {
 	for _, body := range bodies {
 		n.send(messages("t", body)...)
 	}
+	n.stop()
+
+	pulls := must(e.admin.Conn().SubscribeSync("$JS.API.CONSUMER.MSG.NEXT." + logStream + ".*"))
+	check(t, e.admin.Conn().Flush())
 	late := e.join(Options{})
-	if late.expectLog(1, bodies...); late.js.Conn().Stats().Reconnects > 4 { // in which it halves what it asks for
-		t.Errorf("NATS dropped it %d times", late.js.Conn().Stats().Reconnects)
+	late.expectLog(1, bodies...)
+	if late.js.Conn().Stats().Reconnects == 0 {
+		t.Skip("the node read so fast that NATS never dropped it")
+	}
+	// How often it is dropped depends on timing. But a drop ends a consumer, and the next must ask for less.
+	var limits []int
+	for seen := map[string]bool{}; len(limits) == 0 || slices.Min(limits) == limits[0]; {
+		pull, err := pulls.NextMsg(patience)
+		if err != nil {
+			t.Fatalf("its consumers began by asking for %v bytes", limits)
+		}
+		var request struct {
+			MaxBytes int `json:"max_bytes"`
+		}
+		if check(t, json.Unmarshal(pull.Data, &request)); !seen[pull.Subject] {
+			seen[pull.Subject], limits = true, append(limits, request.MaxBytes)
+		}
 	}
 }

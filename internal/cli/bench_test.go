@@ -15,6 +15,7 @@ import (
 
 	"github.com/hermod-broker/hermod/internal/cli/load"
 	"github.com/hermod-broker/hermod/internal/dev/brokertest/binary"
+	"github.com/hermod-broker/hermod/internal/dev/brokertest/freeport"
 )
 
 func shortBench(url string, args ...string) binary.Command {
@@ -116,26 +117,25 @@ func TestBenchCatchesEachFault(t *testing.T) {
 
 func TestBenchSaysInOneLineWhyItCannotRun(t *testing.T) {
 	t.Parallel()
-	gone := binary.Start(t)
-	gone.Kill()
+	gone := "http://" + freeport.Reserve(t)
 	for _, c := range []struct {
 		command binary.Command
 		status  int
 		want    string
 	}{
-		{shortBench(gone.URL), exitFailure, "cannot connect to " + gone.URL},
+		{shortBench(gone), exitFailure, "cannot connect to " + gone},
 		{shortBench(binary.Start(t, "--clients", "2").URL), exitFailure, "503"},
 		{shortBench(binary.Start(t, "--max-message", "64").URL), exitFailure, "1009"},
 		{shortBench(binary.Start(t, "--max-rate", "5").URL, "--route", "multi"), exitFailure, "too_many"},
 		{shortBench(binary.Command{Args: []string{"broker", "-l", "https://127.0.0.1:0"}}.Start(t).URL), exitFailure, "certificate"},
 		{shortBench("127.0.0.1:1"), exitUsage, "--url"},
-		{shortBench(gone.URL, "fanin"), exitUsage, `"fanin" is no scenario`},
-		{shortBench(gone.URL, "pipe:0"), exitUsage, "whole number"},
-		{shortBench(gone.URL, "--size", "23"), exitUsage, "at least 24 bytes"},
-		{shortBench(gone.URL, "--size", "1MiB", "pipe"), exitUsage, "over 1 GiB"},
-		{shortBench(gone.URL, "--route", "sse"), exitUsage, "--route"},
-		{shortBench(gone.URL, "--content", "xml"), exitUsage, "--content"},
-		{shortBench(gone.URL, "--subscribers", "1000000000"), exitUsage, "ulimit -n"},
+		{shortBench(gone, "fanin"), exitUsage, `"fanin" is no scenario`},
+		{shortBench(gone, "pipe:0"), exitUsage, "whole number"},
+		{shortBench(gone, "--size", "23"), exitUsage, "at least 24 bytes"},
+		{shortBench(gone, "--size", "1MiB", "pipe"), exitUsage, "over 1 GiB"},
+		{shortBench(gone, "--route", "sse"), exitUsage, "--route"},
+		{shortBench(gone, "--content", "xml"), exitUsage, "--content"},
+		{shortBench(gone, "--subscribers", "1000000000"), exitUsage, "ulimit -n"},
 	} {
 		status, stdout, stderr := c.command.Run(t)
 		if status != c.status || stdout != "" || !strings.Contains(stderr, c.want) || strings.Count(stderr, "\n") != 1 {

@@ -38,6 +38,14 @@ func newPeer(t *testing.T, url string, transport *http.Transport) *peer {
 	return &peer{t: t, ctx: ctx, url: url, client: &http.Client{Transport: transport}}
 }
 
+// onceReady is for a broker with a disk, which listens before it has loaded if that takes long.
+func (p *peer) onceReady() *peer {
+	for p.status(http.MethodGet, "/readyz", "") != http.StatusOK {
+		time.Sleep(10 * time.Millisecond)
+	}
+	return p
+}
+
 func (p *peer) header() http.Header {
 	if p.origin == "" {
 		return http.Header{}

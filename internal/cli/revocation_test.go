@@ -19,13 +19,13 @@ func TestARevocationOutlivesAKill(t *testing.T) {
 			operator := "/admin/revocations?token=" + mint(t, "--allow /admin/revocations")
 
 			broker := command.Start(t)
-			p := newPeer(t, broker.URL, nil)
+			p := newPeer(t, broker.URL, nil).onceReady()
 			p.wantStatus(http.MethodPost, operator, `{"user":"ann"}`, http.StatusOK)
 			p.wantStatus(http.MethodPost, operator, `{"user":"bob","topics":["a"]}`, http.StatusOK)
 			broker.Signal(os.Kill)
 			broker.Wait()
 
-			p = newPeer(t, command.Start(t).URL, nil)
+			p = newPeer(t, command.Start(t).URL, nil).onceReady()
 			p.wantStatus(http.MethodPost, "/pub/b"+ann, "", http.StatusUnauthorized)
 			p.wantStatus(http.MethodPost, "/pub/a"+bob, "", http.StatusForbidden)
 			p.wantStatus(http.MethodPost, "/pub/b"+bob, "", http.StatusOK)

@@ -77,7 +77,7 @@ func TestAFullDiskRefusesOnlyJobsAndOnlyUntilThereIsRoom(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
 			s, body := newSite(t, smallDisk(t, t.TempDir(), 1<<20)), strings.Repeat("x", 50_000)
-			b := s.start()
+			b := s.start("--log-level", "debug") // at which no line is throttled
 			news := b.subscribe("/sub/news", client.SubscribeOptions{})
 			var answered []string
 			for id, _ := b.try(b.ctx, "/push/q", body); id != ""; id, _ = b.try(b.ctx, "/push/q", body) {
@@ -90,7 +90,7 @@ func TestAFullDiskRefusesOnlyJobsAndOnlyUntilThereIsRoom(t *testing.T) {
 			b.expect(news, b.send("/pub/news", "still there"), "still there")
 			if restart {
 				b.kill()
-				b = s.start()
+				b = s.start("--log-level", "debug")
 			}
 			for range 3 { // each opens the directory anew
 				failures := strings.Count(b.Stderr(), "values are refused")

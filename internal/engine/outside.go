@@ -148,7 +148,7 @@ func outsideTLS(config Config) nats.Option {
 
 // lacksJetStream is false when in doubt: a JetStream that is electing a leader is waited for.
 func lacksJetStream(conn *nats.Conn) bool {
-	ctx, cancel := context.WithTimeout(context.Background(), time.Second)
+	ctx, cancel := context.WithTimeout(context.Background(), 5*time.Second)
 	defer cancel()
 	js, err := jetstream.New(conn)
 	if err == nil {

@@ -21,6 +21,7 @@ import (
 func startNATS(t *testing.T, options *server.Options) *server.Server {
 	options.Host, options.Port, options.StoreDir = "127.0.0.1", server.RANDOM_PORT, t.TempDir()
 	options.NoSigs, options.JetStreamMaxStore, options.JetStreamMaxMemory = true, maxStore, maxMemory
+	options.AuthTimeout = patience.Seconds()
 	s, err := server.NewServer(options)
 	must(t, err)
 	s.Start()

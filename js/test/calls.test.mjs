@@ -6,7 +6,7 @@ import { scratchDirectory, startBroker } from './support/broker.mjs'
 import { connect, numbered, setUp, whileAway } from './support/client.mjs'
 import { startProxy } from './support/proxy.mjs'
 import { mint, startGuardedBroker } from './support/tokens.mjs'
-import { until } from './support/wait.mjs'
+import { patientClose, retime, until } from './support/wait.mjs'
 
 const KEY = 'a-key-of-16-bytes'
 const LONG_LINGER = ['--linger', '2m'] // no hold runs out on a slow machine
@@ -334,6 +334,7 @@ test('parts keep their order under a rate limit', async (t) => {
 test('close sends a result that waits behind its parts', async (t) => {
   const { broker, client } = await setUp(t, '--max-rate', '20')
   const call = connect(t, broker.url).client.call('q')
+  retime(t, patientClose)
   client.work('q', (_, job) => {
     numbered(15).forEach(job.write)
     client.close()

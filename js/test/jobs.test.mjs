@@ -2,7 +2,7 @@ import assert from 'node:assert/strict'
 import { test } from 'node:test'
 import { scratchDirectory, startBroker } from './support/broker.mjs'
 import { connect, listen, numbered, setUp, whileAway } from './support/client.mjs'
-import { until } from './support/wait.mjs'
+import { patientClose, retime, until } from './support/wait.mjs'
 
 const verbs = (wrote) => wrote.flatMap((frame) => /^\/multi\/(ack|nack|return|touch)\//.exec(frame)?.[1] ?? [])
 
@@ -46,7 +46,9 @@ test('a send sets the terms of a job, and what its worker throws is the reason o
 })
 
 test('a job that outlasts its time-out is touched, and can be acked after a stop', async (t) => {
-  const { client, wrote, errors } = await setUp(t)
+  const { client, wrote, errors, sockets } = await setUp(t)
+  const send = sockets[0].send.bind(sockets[0]) // the broker's lease is long, so that a touch may be late
+  sockets[0].send = (frame) => send(frame.replace('timeout=4500', 'timeout=600000'))
   const work = async () => {
     stop()
     await until(() => verbs(wrote).length >= 4)
@@ -176,6 +178,7 @@ for (const flags of [[], ['--max-rate', '10']]) {
     stop()
     finish()
     await finished
+    retime(t, patientClose)
     await client.close()
     assert.deepEqual([errors, await drain(t, broker)], [[], []])
   })

@@ -15,16 +15,27 @@ test('a first burst over the rate keeps its order, and none of it is refused', a
   assert.deepEqual([listener.log, refusals(read)], [['ready', ...numbered(30)], 0])
 })
 
-test('subscriptions over the rate are made later, and after a reconnect too nothing is over it', async (t) => {
-  const { client, proxy, read, errors, sockets } = await setUp(t, '--max-rate', '20')
+test('subscriptions over the rate are made later, after a reconnect too', async (t) => {
+  const { client, proxy, wrote, errors, sockets } = await setUp(t, '--max-rate', '20')
+  // Refusals are no measure, since a broker that stalls reads in a bunch what was written at the right pace.
+  const timeOfThirty = async () => {
+    const [began, before] = [performance.now(), wrote.length]
+    await until(() => wrote.length >= before + 30)
+    return performance.now() - began
+  }
+  const times = [timeOfThirty()]
   const listeners = numbered(30).map((topic) => listen(client, `/sub/${topic}`))
   await Promise.all(listeners.map((listener) => listener.gets('ready')))
   assert.equal(sockets.length, 1)
   const bodies = numbered(10)
-  await whileAway(client, proxy, () => bodies.forEach((body) => client.send('/pub/m29', body)))
+  await whileAway(client, proxy, () => {
+    times.push(timeOfThirty())
+    bodies.forEach((body) => client.send('/pub/m29', body))
+  })
   await Promise.all([listeners[29].gets('m9'), ...listeners.map((listener) => listener.gets('ready', 2))])
   assert.deepEqual(listeners[29].log.filter((entry) => entry !== 'ready'), bodies)
-  assert.deepEqual([errors, refusals(read)], [[], 0])
+  assert.deepEqual(errors, [])
+  for (const ms of await Promise.all(times)) assert.ok(ms >= 900, `thirty requests in ${ms} ms`)
 })
 
 test('sends, acks and stops that are refused all the same are repeated, and a stopped subscription is not', async (t) => {

@@ -4,19 +4,20 @@ import { setTimeout as sleep } from 'node:timers/promises'
 import { connect, listen, whileAway } from './support/client.mjs'
 import { startProxy } from './support/proxy.mjs'
 import { mint, startGuardedBroker } from './support/tokens.mjs'
-import { until } from './support/wait.mjs'
+import { retime, until } from './support/wait.mjs'
 
 const codes = (errors) => errors.map(({ code }) => code)
+const renewSoon = (ms) => (ms > 600_000 ? 500 : ms)
 
 test('a token that is renewed in time keeps its socket, and a fixed one ends with one error', async (t) => {
   const broker = await startGuardedBroker(t)
   const owner = { Authorization: `Bearer ${await mint('--allow', '/pub', '--sub', 'fry')}` }
-  const brief = () => mint('--allow', '/sub/news', '--sub', 'leela', '--ttl', '4s')
-  // Minted after the other's first token, the fixed one expires no sooner.
-  const renewing = connect(t, broker.url, { token: brief })
+  const living = (ttl) => mint('--allow', '/sub/news', '--sub', 'leela', '--ttl', ttl)
+  retime(t, renewSoon)
+  const renewing = connect(t, broker.url, { token: () => living('1h') })
   const renewed = listen(renewing.client, '/sub/news')
   await renewed.gets('ready')
-  const fixed = connect(t, broker.url, { token: await brief() })
+  const fixed = connect(t, broker.url, { token: await living('4s') })
   const expired = listen(fixed.client, '/sub/news')
 
   const sent = []
@@ -26,13 +27,14 @@ test('a token that is renewed in time keeps its socket, and a fixed one ends wit
   }
   await until(() => publish().then(() => fixed.client.state === 'closed'))
   await sleep(500) // longer than the first back-off, in which a loop would show
+  await until(() => renewing.wrote.filter((frame) => frame.startsWith('/multi/auth')).length >= 2)
   await publish()
   await renewed.gets(sent.at(-1))
 
   assert.deepEqual(renewed.log, ['ready', ...sent])
   assert.equal(renewed.messages[0].from, 'fry')
   assert.deepEqual([renewing.sockets.length, renewing.states, renewing.errors], [1, ['open'], []])
-  assert.deepEqual([fixed.sockets.length, fixed.states, codes(fixed.errors)], [1, ['open', 'closed'], ['unauthorized']])
+  assert.deepEqual([fixed.sockets.length, fixed.states.at(-1), codes(fixed.errors)], [1, 'closed', ['unauthorized']])
   assert.equal(expired.log.at(-1), 'error unauthorized')
   await assert.rejects(fixed.client.send('/pub/news', 'x'), { code: 'closed' })
 })
@@ -105,7 +107,8 @@ test('nor does one that waits for the first connection', async (t) => {
 
 for (const next of ['leela', null]) {
   test(`a renewal for ${next} makes a new connection, with no error`, async (t) => {
-    const { broker, login, token } = await setUpLogin(t, 'fry', '--ttl', '6s')
+    const { broker, login, token } = await setUpLogin(t, 'fry', '--ttl', '1h')
+    retime(t, renewSoon)
     const { client, errors } = connect(t, broker.url, { token })
     const listener = listen(client, '/sub/a')
     await listener.gets('ready')

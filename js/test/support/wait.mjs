@@ -10,3 +10,12 @@ export async function until(check) {
     await sleep(5)
   }
 }
+
+/** Until the test ends, a timer that is set to so many milliseconds runs for `change` of them. */
+export function retime(t, change) {
+  const set = globalThis.setTimeout
+  t.mock.method(globalThis, 'setTimeout', (callback, ms, ...rest) => set(callback, change(ms), ...rest))
+}
+
+/** Has `close` wait for a broker as long as a test may. */
+export const patientClose = (ms) => (ms === 2000 ? 600_000 : ms)

@@ -109,18 +109,18 @@ func TestWhoSucceedsASlowLeader(t *testing.T) {
 	}
 }
 
-// countedStream counts how often its caller waits for the network.
+// countedStream counts the batches of requests, each of which has a context of its own, and the most that were under way.
 type countedStream struct {
 	jetstream.Stream
-	mu                   sync.Mutex
-	inFlight, roundTrips int
+	mu             sync.Mutex
+	batches        map[context.Context]bool
+	inFlight, most int
 }
 
 func (s *countedStream) GetMsg(ctx context.Context, seq uint64, options ...jetstream.GetMsgOpt) (*jetstream.RawStreamMsg, error) {
 	s.mu.Lock()
-	if s.inFlight++; s.inFlight == 1 {
-		s.roundTrips++
-	}
+	s.inFlight++
+	s.batches[ctx], s.most = true, max(s.most, s.inFlight)
 	s.mu.Unlock()
 	defer func() {
 		s.mu.Lock()
@@ -154,13 +154,13 @@ func TestANodeWithNoConsumerReadsFasterThanTheOthersWrite(t *testing.T) {
 	}
 	writer.Close()
 
-	stream := &countedStream{Stream: must(writer.config.JetStream.Stream(t.Context(), streamName))}
+	stream := &countedStream{Stream: must(writer.config.JetStream.Stream(t.Context(), streamName)), batches: map[context.Context]bool{}}
 	first, reader := must(stream.Stream.GetMsg(t.Context(), 1)), &node{t: t}
 	ctx, cancel := context.WithTimeout(t.Context(), time.Minute)
 	defer cancel()
 	f := follower{Journal: New(Config{Reader: stopper{reader, entries, cancel}}), seq: first.Sequence, time: first.Time.UnixNano()}
 	f.readByRequests(ctx, stream)
-	if !slices.Equal(reader.items, writer.items) || stream.roundTrips > entries/3 {
-		t.Errorf("it read %d of %d entries in %d round trips", len(reader.items), entries, stream.roundTrips)
+	if !slices.Equal(reader.items, writer.items) || len(stream.batches) > entries/6 || stream.most < 2 {
+		t.Errorf("it read %d of %d entries in %d batches, and %d at once", len(reader.items), entries, len(stream.batches), stream.most)
 	}
 }
