@@ -34,9 +34,6 @@ func Token(r *http.Request) string {
 	if token, ok := cutBearer(r.Header.Get("Authorization")); ok {
 		return token
 	}
-	if r.URL.RawQuery == "" {
-		return ""
-	}
 	return r.URL.Query().Get("token")
 }
 

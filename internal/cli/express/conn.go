@@ -8,7 +8,6 @@ import (
 	"io"
 	"net"
 	"net/http"
-	"runtime"
 	"runtime/debug"
 	"strings"
 	"sync"
@@ -56,7 +55,6 @@ var workspaces = sync.Pool{New: func() any {
 func (c *conn) run(base context.Context) {
 	peer := c.socket.RemoteAddr().String() // which a socket that was hijacked no longer knows
 	defer c.finish(peer)
-	growStack()
 	c.awaitHeaders()
 	var state *tls.ConnectionState
 	if secure, ok := c.socket.(*tls.Conn); ok {
@@ -179,12 +177,4 @@ func (c *conn) finish(peer string) {
 	if c.state.Swap(gone) != gone {
 		_ = c.socket.Close()
 	}
-}
-
-// growStack has the stack copied once while it is shallow, and not several times in the depths of the handler.
-//
-//go:noinline
-func growStack() {
-	var room [6 << 10]byte
-	runtime.KeepAlive(&room)
 }
