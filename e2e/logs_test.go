@@ -456,15 +456,29 @@ func TestAnEdgeLosesNothingToAnUpstreamWhoseLogIsStillLoading(t *testing.T) {
 	})
 }
 
+// edgeThatLagsBehind puts hub in the place of the upstream. It returns an edge of the edge, which has yet to get the new list of logs.
+func (l *linked) edgeThatLagsBehind(hub *bt.Broker) *bt.Broker {
+	outer := l.anotherEdge(l.edge)
+	l.line.Redirect(hub.Pipe)
+	l.line.Cut()
+	time.Sleep(linkwire.BeatPeriod / 4) // for the redial
+	return outer
+}
+
 func TestAPositionInANewLogHoldsOnAnEdgeThatHasYetToHearOfIt(t *testing.T) {
 	withLink(t, hermod.Options{}, func(l *linked) {
-		outer := l.anotherEdge(l.edge)
-		restarted := l.start(hermod.Options{Logs: namedLogs{"ai": {}}})
-		l.line.Redirect(restarted.Pipe)
-		l.line.Cut()
-		time.Sleep(linkwire.BeatPeriod / 4) // for the redial
+		hub := l.start(hermod.Options{Logs: namedLogs{"ai": {}}})
+		had, missed := hub.Post("/pub/ai", ""), hub.Post("/pub/ai", "")
+		followOnMulti(l.T, l.edgeThatLagsBehind(hub), "/sub/ai", "after="+had).gets(missed).ok(missed)
+	})
+}
 
-		had, missed := restarted.Post("/pub/ai", ""), restarted.Post("/pub/ai", "")
-		followOnMulti(l.T, outer, "/sub/ai", "after="+had).gets(missed).ok(missed)
+func TestAMatsSocketSessionResumesOnAnEdgeThatHasYetToHearOfItsLog(t *testing.T) {
+	withLink(t, hermod.Options{}, func(l *linked) {
+		hub := l.start(hermod.Options{Logs: namedLogs{"ai": {}}})
+		c := newMats(l.T).connect(hub).subscribe("ai").expect("SUB_OK ai")
+		c.expect(publish(hub, "ai", "1")...).checkpoint().cut()
+		missed := publish(hub, "ai", "2")
+		c.connect(l.edgeThatLagsBehind(hub), "SUB_OK ai").expect(missed...).expectOnly()
 	})
 }

@@ -4,7 +4,6 @@ import (
 	"net/http"
 	"strings"
 	"testing"
-	"time"
 
 	"github.com/nats-io/nats-server/v2/server"
 	"github.com/nats-io/nats.go"
@@ -80,11 +79,13 @@ func TestANATSThatForbidsANamedLogIsNamed(t *testing.T) {
 	for _, denied := range []string{"$JS.API.STREAM.NAMES", "$JS.API.STREAM.CREATE.hermod_log_ai", "hermod.log.ai"} {
 		user := &server.User{Username: "u", Password: "p", Permissions: &server.Permissions{Publish: &server.SubjectPermission{Deny: []string{denied}}}}
 		url := "nats://u:p@" + startNATS(t, &server.Options{JetStream: true, Users: []*server.User{user}}).Addr().String()
-		began := time.Now()
-		p := binary.Command{Args: []string{"broker", "-l", "http://127.0.0.1:0", "--nats", url, "--retain", "ai=1h"}}.Launch(t)
-		eventually(t, "the broker has ended or listens", func() bool { return p.Exited() || p.Stdout() != "" })
-		if p.Stdout() != "" && time.Since(began) >= 3*time.Second {
-			t.Skip("NATS was so slow that the broker started without its answer")
+		var p *binary.Process
+		for range 3 { // a broker starts without the answer of a NATS that is slow
+			p = binary.Command{Args: []string{"broker", "-l", "http://127.0.0.1:0", "--nats", url, "--retain", "ai=1h"}}.Launch(t)
+			if eventually(t, "the broker has ended or listens", func() bool { return p.Exited() || p.Stdout() != "" }); p.Stdout() == "" {
+				break
+			}
+			p.Kill()
 		}
 		status, stderr := p.Wait(), p.Stderr()
 		if lines := strings.Split(strings.TrimSpace(stderr), "\n"); status != 1 || !strings.Contains(lines[len(lines)-1], denied) {

@@ -114,7 +114,7 @@ func (c *conn) change(subs []envelope) (fresh map[string]bool) {
 
 // catchUp readies the node to judge the positions, which may have been reached on another node.
 func (c *conn) catchUp(subs []envelope, stored map[string]string) bool {
-	byLog := make(map[*topics.Log][]backend.ID)
+	logs, byLog := c.Logs.All(), make(map[*topics.Log][]backend.ID)
 	add := func(topic, text string) {
 		log := c.Logs.Of(topic)
 		positions := byLog[log]
@@ -135,7 +135,7 @@ func (c *conn) catchUp(subs []envelope, stored map[string]string) bool {
 			return false
 		}
 	}
-	return true
+	return slices.Equal(logs, c.Logs.All()) || c.catchUp(subs, stored) // catching up may bring word of a new log
 }
 
 // awaitLog reports false if it has refused the client.
