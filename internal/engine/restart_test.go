@@ -38,7 +38,8 @@ func TestAllThatWasAnsweredSurvivesSIGKILL(t *testing.T) {
 	b.expect(worker, waiting, "waiting")
 	b.expect(worker, b.send("/push/work", "marker"), "marker")
 	for line := range strings.Lines(b.Stderr()) {
-		if !strings.Contains(line, "ready") { // a slow disk has it say that it is not, and then that it is
+		// Only a slow disk has it say these.
+		if !strings.Contains(line, `msg="not ready" `) && !strings.Contains(line, `msg="ready: the log is within reach"`) {
 			t.Errorf("the broker is not quiet: %s", line)
 		}
 	}
